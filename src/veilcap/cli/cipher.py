@@ -1,4 +1,4 @@
-"""The commands `keygen`, `encrypt`, `decrypt` and `arrays`."""
+"""The commands `encrypt`, `decrypt` and `arrays`."""
 
 import logging
 import re
@@ -21,47 +21,6 @@ KeyFile = Annotated[Path, typer.Option("--key", metavar="KEYFILE", help="The key
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The output folder.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Keep finished outputs, and do the rest.")]
-
-
-def keygen(
-    keyfile: Annotated[Path, typer.Argument(metavar="KEYFILE", help="The file to create.")],
-    transform: Annotated[
-        str, typer.Option(metavar="NAME", help="The transform between the two masks.")
-    ] = "fourier",
-    from_masks: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="FILE",
-            help="Use your own masks: a .npy, .npz or .mat file with both. For a file each, give "
-            "this twice, the spatial mask first.",
-        ),
-    ] = None,
-    variables: Annotated[
-        str | None, typer.Option(metavar="SPATIAL,SPECTRAL", help="The masks' names in the file.")
-    ] = None,
-    phase_unit: Annotated[
-        str | None,
-        typer.Option(metavar="turns|radians|degrees", help="The unit of masks saved as phases."),
-    ] = None,
-    centred: Annotated[
-        bool, typer.Option("--centred", help="The spectral mask is for an fftshift-ed spectrum.")
-    ] = False,
-) -> None:
-    """Make a key, and print its public id."""
-    from veilcap.cipher import Key
-    from veilcap.cipher.arrays import key_from_files
-
-    if from_masks:
-        names = [name.strip() for name in variables.split(",")] if variables else []
-        key = key_from_files(
-            from_masks, variables=names, transform=transform, phase_unit=phase_unit, centred=centred
-        )
-    elif variables or phase_unit or centred:
-        raise VeilcapError("--variables, --phase-unit and --centred need --from-masks")
-    else:
-        key = Key.generate(transform)
-    key.save(keyfile)
-    typer.echo(f"Wrote key {key.id} to {keyfile}")
 
 
 def encrypt(

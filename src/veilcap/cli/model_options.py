@@ -31,6 +31,10 @@ DecryptKey = Annotated[
     Path | None,
     typer.Option("--key", metavar="KEYFILE", help="Decrypt ciphertexts in memory."),
 ]
+LensFile = Annotated[
+    Path | None,
+    typer.Option("--lens", metavar="FILE", help="Read ciphertexts through a lens, with no key."),
+]
 EncryptWith = Annotated[
     Path | None,
     typer.Option("--encrypt-with", metavar="KEYFILE", help="Encrypt the photos in memory."),
