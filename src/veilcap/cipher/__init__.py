@@ -4,6 +4,7 @@ from veilcap.cipher.ciphertext import Ciphertext, Header, is_ciphertext, read_he
 from veilcap.cipher.damage import Damage
 from veilcap.cipher.drpe import decrypt, encrypt
 from veilcap.cipher.keys import Key
+from veilcap.cipher.lens import Lens
 from veilcap.cipher.transforms import Transform
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Damage",
     "Header",
     "Key",
+    "Lens",
     "Transform",
     "decrypt",
     "encrypt",

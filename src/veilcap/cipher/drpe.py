@@ -8,6 +8,7 @@ from PIL import Image
 
 from veilcap.cipher.ciphertext import Ciphertext, field_bytes
 from veilcap.cipher.keys import Key
+from veilcap.cipher.lens import Lens
 from veilcap.errors import VeilcapError, WrongKeyError
 from veilcap.files import StrPath
 from veilcap.images import Pixels, as_pixels
@@ -35,22 +36,27 @@ def encrypt(
     return Ciphertext(field, key.id, key.transform)
 
 
-def decrypt(ciphertext: Ciphertext | StrPath | bytes, key: Key) -> Pixels:
+def decrypt(ciphertext: Ciphertext | StrPath | bytes, key: Key | Lens) -> Pixels:
     """The photo, uint8 (height, width, 3). Values that damage has put out of range are clipped."""
     name = os.fspath(ciphertext) if isinstance(ciphertext, str | os.PathLike) else "the ciphertext"
     if isinstance(ciphertext, bytes):
         ciphertext = Ciphertext.from_bytes(ciphertext, name)
     elif not isinstance(ciphertext, Ciphertext):
         ciphertext = Ciphertext.load(ciphertext)
-    require_key(ciphertext.key_id, key, name)
     _, height, width = ciphertext.field.shape
-    spatial, spectral = (mask.conj() for mask in key.masks(height, width))
+    if isinstance(key, Lens):
+        key.require_fit(name, ciphertext.key_id, (height, width))
+        spatial, spectral = None, key.mask.conj()
+    else:
+        require_key(ciphertext.key_id, key, name)
+        spatial, spectral = (mask.conj() for mask in key.masks(height, width))
     pixels = np.empty((height, width, 3), np.uint8)
     with np.errstate(over="ignore", invalid="ignore"):
         for channel, field in enumerate(ciphertext.field):
             spectrum = key.transform.forward(field)
             spectrum *= spectral
-            plain = (key.transform.inverse(spectrum) * spatial).real
+            masked = key.transform.inverse(spectrum)
+            plain = np.abs(masked) if spatial is None else (masked * spatial).real
             # Unlike clip, fmax also removes the NaN that an overflowing field leaves.
             pixels[..., channel] = np.rint(np.fmin(np.fmax(plain, 0), 1) * 255)
     return pixels

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from veilcap.cipher import Ciphertext, Key, decrypt, encrypt, is_ciphertext, read_header
+from veilcap.cipher import Ciphertext, Key, Lens, decrypt, encrypt, is_ciphertext, read_header
 from veilcap.cipher.ciphertext import HEAD_BYTES
 from veilcap.cipher.damage import Damage
 from veilcap.errors import VeilcapError, WrongKeyError
@@ -35,12 +35,21 @@ class Route:
 
     encrypt_with: Key | None = None
     damage: Damage = field(default_factory=Damage)
-    key: Key | None = None
+    key: Key | Lens | None = None
     allow_other_key: bool = False
 
 
 def as_key(key: Key | StrPath | None) -> Key | None:
     return key if key is None or isinstance(key, Key) else Key.load(key)
+
+
+def as_opener(key: Key | StrPath | None, lens: Lens | StrPath | None) -> Key | Lens | None:
+    """Whichever of the two is given to decrypt with."""
+    if lens is None:
+        return as_key(key)
+    if key is not None:
+        raise VeilcapError("--key and --lens both decrypt. Give one of them.")
+    return lens if isinstance(lens, Lens) else Lens.load(lens)
 
 
 def holds_ciphertext(source: Source) -> bool:
@@ -53,17 +62,22 @@ class Reader:
     def __init__(self, expected: InputSettings, size: int, route: Route) -> None:
         self.expected, self.size, self.route = expected, size, route
         if expected.kind == "ciphertext" and route.key:
+            option = "--lens" if isinstance(route.key, Lens) else "--key"
             raise VeilcapError(
-                "This model reads ciphertexts as they are, and --key would decrypt them. "
-                "Leave out --key, or use a model trained on photos."
+                f"This model reads ciphertexts as they are, and {option} would decrypt them. "
+                f"Leave out {option}, or use a model trained on photos."
             )
         if expected.kind == "photo" and route.encrypt_with and not route.key:
             raise VeilcapError(
                 "This model reads photos, and --encrypt-with would give it ciphertexts. "
-                "Add --key to decrypt them again, or use a model trained on ciphertexts."
+                "Add --key or --lens, or use a model trained on ciphertexts."
             )
+        self._photo_size = size
         if route.encrypt_with:
             self._check_key("--encrypt-with", route.encrypt_with.id)
+            if isinstance(route.key, Lens):  # it fits one size, whatever the model takes
+                side = self._photo_size = route.key.shape[0]
+                route.key.require_fit("--encrypt-with", route.encrypt_with.id, (side, side))
 
     def read(self, content: Content, name: str, view: str = ORIGINAL) -> NDArray[np.float32]:
         """(3, size, size) pixels in 0-1, or (6, size, size) amplitudes and phases."""
@@ -78,7 +92,7 @@ class Reader:
                 return _planes(pixels)
             if self.expected.key_per_photo:
                 key = key.derive(hashlib.sha256(opened.tobytes()).digest())
-            ciphertext = encrypt(pixels, key, size=self.size)
+            ciphertext = encrypt(pixels, key, size=self._photo_size)
         if self.route.damage:
             label = hashlib.sha256(ciphertext.field.tobytes()).digest()
             ciphertext = self.route.damage.apply(ciphertext, label)
@@ -90,7 +104,7 @@ class Reader:
     def identify(self, source: Source, view: str = ORIGINAL) -> bytes:
         """A digest of everything that `read` depends on, found without decoding."""
         route = self.route
-        if holds_ciphertext(source):
+        if encrypted := holds_ciphertext(source):
             header = read_header(source)
             self._check_ciphertext(source.name, header.key_id, (header.height, header.width), view)
             parts: list[object] = [header.checksum]
@@ -102,6 +116,8 @@ class Reader:
         parts += [_PREPROCESSING_VERSION, self.size, self.expected.kind, view]
         if route.damage:
             parts.append(dataclasses.asdict(route.damage))
+        if isinstance(route.key, Lens) and (encrypted or route.encrypt_with):
+            parts.append(route.key.id)  # unlike a key, each lens gives slightly other pixels
         return hashlib.sha256(json.dumps(parts).encode()).digest()
 
     def _open(self, content: Content, name: str, view: str) -> Ciphertext | Pixels:
@@ -117,8 +133,10 @@ class Reader:
         if isinstance(content, bytes):
             if is_ciphertext(content):
                 return Ciphertext.from_bytes(content, name)
-            return read_photo(content, name, self.size)
-        return content if isinstance(content, Ciphertext) else as_pixels(content, self.size)
+            return read_photo(content, name, self._photo_size)
+        if isinstance(content, Ciphertext):
+            return content
+        return as_pixels(content, self._photo_size)
 
     def _check_photo(self, name: str) -> None:
         if self.route.encrypt_with:
@@ -137,9 +155,11 @@ class Reader:
         if self.expected.kind == "photo" and not self.route.key:
             raise VeilcapError(
                 f"{name}: is a ciphertext, and this model reads photos. "
-                "Pass --key to decrypt it in memory."
+                "Pass --key or --lens to decrypt it in memory."
             )
         self._check_key(name, key_id)
+        if isinstance(self.route.key, Lens):
+            self.route.key.require_fit(name, key_id, shape)
         if self.route.key:
             return
         if shape != (self.size, self.size):
@@ -153,7 +173,7 @@ class Reader:
             )
 
     def _check_key(self, name: str, key_id: str) -> None:
-        if self.route.key and key_id != self.route.key.id:
+        if isinstance(self.route.key, Key) and key_id != self.route.key.id:
             raise WrongKeyError(
                 f"{name}: encrypted with key {key_id}, but --key is key {self.route.key.id}"
             )
