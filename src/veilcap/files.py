@@ -7,13 +7,17 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
 import platformdirs
 
 from veilcap.errors import FormatError, VeilcapError, check_version
 
 StrPath = str | os.PathLike[str]
+
+
+class Readable(Protocol):
+    def read_bytes(self) -> bytes: ...
 
 
 def cache_folder(name: str) -> Path:
@@ -62,7 +66,7 @@ def write_atomic(path: Path, data: bytes | str, *, overwrite: bool, private: boo
         file.write(data.encode() if isinstance(data, str) else data)
 
 
-def read_versioned(file: Path, format_name: str, newest: int) -> dict[str, Any]:
+def read_versioned(file: Readable, format_name: str, newest: int) -> dict[str, Any]:
     """One of our own JSON files, checked for its kind and version."""
     try:
         stored = json.loads(file.read_bytes())

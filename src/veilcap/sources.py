@@ -7,11 +7,12 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from veilcap.errors import FormatError, VeilcapError
 from veilcap.files import StrPath
+from veilcap.storage import Place, Url, locate
 
 logger = logging.getLogger("veilcap")
 
@@ -22,6 +23,7 @@ PHOTO_SUFFIXES = frozenset(
 )
 INPUT_SUFFIXES = PHOTO_SUFFIXES | {CIPHERTEXT_SUFFIX}
 MAX_FILE_BYTES = 8 * 2**30
+MAX_FETCH_BYTES = 2**27
 _PIECE = 2**24
 
 
@@ -30,12 +32,34 @@ class Source:
     """A whole file, or `size` bytes of one from `offset` on (a member of a tar shard)."""
 
     name: str  # for results and messages; relative to the folder that was given, with `/`
-    path: Path
+    path: Place
     offset: int = 0
     size: int | None = None
 
+    @property
+    def remote(self) -> bool:
+        return isinstance(self.path, Url)
+
     def length(self) -> int:
-        return self.path.stat().st_size if self.size is None else self.size
+        if self.size is not None:
+            return self.size
+        return self.path.length() if isinstance(self.path, Url) else self.path.stat().st_size
+
+    def known_length(self) -> int | None:
+        """The length, if it can be had without a request."""
+        try:
+            return self.path.size if isinstance(self.path, Url) else self.length()
+        except (OSError, ValueError):
+            return None
+
+    def fetched(self) -> "Source":
+        """A remote file in memory, so that one request serves all its reads. A huge one stays."""
+        if not self.remote or (self.known_length() or 0) >= MAX_FETCH_BYTES:
+            return self
+        data = self.read(MAX_FETCH_BYTES)
+        if len(data) == MAX_FETCH_BYTES:
+            return self
+        return _Fetched(self.name, self.path, 0, len(data), data)
 
     def digest(self) -> str:
         """SHA-256, read piece by piece."""
@@ -47,16 +71,32 @@ class Source:
 
     def read(self, at_most: int | None = None) -> bytes:
         try:
+            if isinstance(self.path, Url):
+                whole = at_most is None or self.size is not None
+                count = self._count(self.length(), at_most) if whole else at_most
+                return self.path.read(self.offset, count or 0)
             with self.path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size if self.size is None else self.size
-                if size > MAX_FILE_BYTES:
-                    raise FormatError(
-                        f"{self.name}: {size:,} bytes is past the limit of {MAX_FILE_BYTES:,}"
-                    )
+                count = self._count(size, at_most)
                 file.seek(self.offset)
-                return file.read(size if at_most is None else min(size, at_most))
+                return file.read(count)
         except OSError as error:
             raise VeilcapError(f"{self.name}: cannot be read ({error.strerror})") from error
+
+    def _count(self, size: int, at_most: int | None) -> int:
+        if size > MAX_FILE_BYTES:
+            raise FormatError(
+                f"{self.name}: {size:,} bytes is past the limit of {MAX_FILE_BYTES:,}"
+            )
+        return size if at_most is None else min(size, at_most)
+
+
+@dataclass(frozen=True, slots=True)
+class _Fetched(Source):
+    data: bytes = field(default=b"", repr=False, compare=False)
+
+    def read(self, at_most: int | None = None) -> bytes:
+        return self.data[:at_most]
 
 
 def is_litter(name: str) -> bool:
@@ -87,10 +127,37 @@ def walk(folder: Path) -> Iterator[Path]:
 
 def find_sources(inputs: Iterable[StrPath], suffixes: frozenset[str]) -> list[Source]:
     """Files as given, and each folder's files that end in one of `suffixes`."""
-    sources = []
-    for path in map(Path, inputs):
-        sources += _search(path, suffixes) if _is_folder(path) else [Source(path.name, path)]
-    return sources
+    return [source for given in inputs for source in _find(locate(given), suffixes)]
+
+
+def _find(place: Place, suffixes: frozenset[str]) -> list[Source]:
+    if isinstance(place, Url):
+        return _find_remote(place, suffixes)
+    if not _is_folder(place):
+        return [Source(place.name, place)]
+    found = (
+        Source(place.name if path == place else path.relative_to(place).as_posix(), path)
+        for path in walk(place)
+    )
+    return _pick(found, place, suffixes)
+
+
+def _find_remote(url: Url, suffixes: frozenset[str]) -> list[Source]:
+    # A URL with an input's suffix is taken at its word, so a long list of them costs no requests.
+    files = [] if url.on_web or url.suffix.lower() in INPUT_SUFFIXES else url.files()
+    if not (below := [file for file in files if file.below]):
+        return [Source(url.name, url)]  # a file, or nothing at all, which reading will report
+
+    def place_in_walk(file: Url) -> tuple[list[str], str]:
+        *folders, name = file.below.split("/")
+        return folders, name
+
+    found = (
+        Source(file.below, file)
+        for file in sorted(below, key=place_in_walk)
+        if not any(is_litter(part) for part in file.below.split("/") if part not in (".", ".."))
+    )
+    return _pick(found, url, suffixes)
 
 
 def find_listed(listing: Path, suffixes: frozenset[str]) -> list[Source]:
@@ -112,9 +179,9 @@ def find_listed(listing: Path, suffixes: frozenset[str]) -> list[Source]:
         text = line if os.path.lexists(line) else line.strip().strip('"')
         if not text:
             continue
-        path = Path(text)
-        if _is_folder(path) or path.anchor or ".." in path.parts:
-            sources += find_sources([path], suffixes)
+        path = locate(text)
+        if isinstance(path, Url) or _is_folder(path) or path.anchor or ".." in path.parts:
+            sources += _find(path, suffixes)
         else:
             sources.append(Source(path.as_posix(), path))
     return sources
@@ -124,13 +191,13 @@ def _is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  (`Path.is_dir` raises where access is denied)
 
 
-def _search(folder: Path, suffixes: frozenset[str]) -> list[Source]:
+def _pick(found: Iterable[Source], folder: Place, suffixes: frozenset[str]) -> list[Source]:
     sources = []
     others: Counter[str] = Counter()
-    for path in walk(folder):
-        if path.suffix.lower() in suffixes or _is_folder(path):
-            name = folder.name if path == folder else path.relative_to(folder).as_posix()
-            sources.append(Source(name, path))
+    for source in found:
+        path = source.path
+        if path.suffix.lower() in suffixes or (isinstance(path, Path) and _is_folder(path)):
+            sources.append(source)
         else:
             others[path.suffix.lower() or "with no suffix"] += 1
     if others:

@@ -12,7 +12,6 @@ from PIL import Image
 from veilcap.cipher import Key
 from veilcap.cipher.batch import run_job
 from veilcap.cipher.jobs import EncryptJob
-from veilcap.errors import VeilcapError
 from veilcap.sources import Source
 
 pytestmark = pytest.mark.usefixtures("desk")
@@ -170,8 +169,9 @@ def test_two_names_for_one_output_file_do_not_replace_each_other(cli):
 
 
 def test_no_output_leaves_its_folder(key):
-    with pytest.raises(VeilcapError, match="outside"):
-        run_job(EncryptJob(key), [Source("../up.png", Path("photos/one.png"))], Path("vault"))
+    report = run_job(EncryptJob(key), [Source("../up.png", Path("photos/one.png"))], Path("vault"))
+    assert "outside vault" in report.errors[0]
+    assert sorted(path.name for path in Path().iterdir()) == ["my.key", "photos"]
 
 
 def test_a_full_disk_is_refused_before_any_work(cli, monkeypatch):

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -11,8 +12,21 @@ from veilcap.errors import VeilcapError
 from veilcap.files import require_space
 from veilcap.progress import progress
 from veilcap.sources import Source
+from veilcap.storage import (
+    Place,
+    UnreachableError,
+    Url,
+    existing,
+    identity,
+    in_order,
+    inside,
+    require_writable,
+    save,
+)
 
 logger = logging.getLogger("veilcap")
+
+_IN_TRANSIT = 8  # remote files that are being fetched or stored, and so are in memory
 
 
 class ChangedSettingsError(VeilcapError):
@@ -31,14 +45,21 @@ class Job(ABC):
 
     @abstractmethod
     def output_bytes(self, source: Source) -> int:
-        """About how much room the output needs, from the head of the input alone."""
+        """About how much room the output needs, from the head of the input, which it checks."""
+
+    def guess_bytes(self, length: int) -> int:
+        """`output_bytes` from the length alone, since a remote input's head costs a request."""
+        return length
+
+    def is_private(self, source: Source) -> bool:
+        return False
 
     @abstractmethod
-    def check_finished(self, source: Source, target: Path) -> None:
+    def check_finished(self, source: Source, target: Place) -> None:
         """Raise unless `target` is what this job would write for `source`."""
 
     @abstractmethod
-    def write(self, source: Source, target: Path, *, overwrite: bool) -> None: ...
+    def convert(self, source: Source) -> bytes: ...
 
 
 @dataclass
@@ -47,7 +68,27 @@ class Report:
     skipped: int = 0  # finished by an earlier run
     errors: list[str] = field(default_factory=list)
 
+    def count(self, error: str | None) -> None:
+        """Note an input whose error, if it has one, was logged already."""
+        if error is None:
+            self.written += 1
+        else:
+            self.errors.append(error)
+
+    def summary(self, verb: str, noun: str, folder: Place | None) -> str:
+        parts = [f"{verb} {self.written:,} {noun}{'' if self.written == 1 else 's'}"]
+        if folder is not None:
+            parts[0] += f" into {folder}"
+        if self.skipped:
+            parts.append(f"{self.skipped:,} already done")
+        if self.errors:
+            parts.append(f"{len(self.errors):,} failed")
+        return "; ".join(parts)
+
     def fail(self, source: Source, error: Exception) -> None:
+        """Note that one input failed, or raise an error that the others would meet too."""
+        if isinstance(error, ChangedSettingsError | UnreachableError):
+            raise error
         if isinstance(error, OSError):
             message = f"{error.filename or 'its output'}: {error.strerror or error}"
         else:
@@ -61,104 +102,138 @@ class Report:
 def run_job(
     job: Job,
     sources: Sequence[Source],
-    folder: Path,
+    folder: Place,
     *,
     overwrite: bool = False,
     resume: bool = False,
     protect: Iterable[Path] = (),
 ) -> Report:
     """Write each source's output under `folder`. No input, nor `protect`, is ever replaced."""
+    check_modes(overwrite=overwrite, resume=resume)
+    check_folder(folder)
+    report = Report()
+    targets: dict[Place, Source] = {}
+    for source in sources:
+        try:
+            target = inside(folder, job.output_name(source))
+        except VeilcapError as error:
+            report.fail(source, error)
+        else:
+            claim(targets, target, source)
+    found = existing(targets)
+    if overwrite:
+        refuse_inputs(found, [*protect, *(source.path for source in sources)])
+    elif found and not resume:
+        others = f" ({len(found):,} outputs do)" if len(found) > 1 else ""
+        raise VeilcapError(
+            f"{next(iter(found))}: already exists{others}. Pass --resume to keep finished outputs, "
+            "or --overwrite to replace them."
+        )
+    remote = isinstance(folder, Url) or any(source.remote for source in sources)
+    pending, needed = _plan(job, targets, found if resume else {}, report, remote=remote)
+    if isinstance(folder, Path):
+        require_space(folder, needed, f"{len(pending):,} output files")
+    _write_all(job, pending, folder, report, overwrite=overwrite, remote=remote)
+    return report
+
+
+def check_modes(*, overwrite: bool, resume: bool) -> None:
     if overwrite and resume:
         raise VeilcapError(
             "--resume keeps finished outputs and --overwrite replaces them: pick one"
         )
-    if os.path.lexists(folder) and not folder.is_dir():
+
+
+def check_folder(folder: Place) -> None:
+    require_writable(folder)
+    if isinstance(folder, Path) and os.path.lexists(folder) and not folder.is_dir():
         raise VeilcapError(f"{folder}: the output must be a folder, but this is a file")
-    targets = _name_outputs(job, sources, folder)
-    existing = [target for target in targets if os.path.lexists(target)]
-    if overwrite:
-        _refuse_inputs(existing, [*protect, *(source.path for source in sources)])
-    elif existing and not resume:
-        others = f" ({len(existing):,} outputs do)" if len(existing) > 1 else ""
+
+
+def claim(targets: dict[Place, Source], target: Place, source: Source) -> None:
+    """Add `target`, unless it is another source's."""
+    if (first := targets.setdefault(target, source)) != source:
         raise VeilcapError(
-            f"{existing[0]}: already exists{others}. Pass --resume to keep finished outputs, or "
-            "--overwrite to replace them."
+            f"{first.path} and {source.path} would both be written to {target}. "
+            "Give a folder that holds both, or run them into separate folders."
         )
-    report = Report()
-    pending = _plan(job, targets, folder, report, resume=resume)
-    if pending:
-        folder.mkdir(mode=0o700 if job.private_folders else 0o777, parents=True, exist_ok=True)
-        _write_all(job, pending, report, overwrite=overwrite)
-    return report
 
 
-def _name_outputs(job: Job, sources: Sequence[Source], folder: Path) -> dict[Path, Source]:
-    targets: dict[Path, Source] = {}
-    for source in sources:
-        name = Path(job.output_name(source))
-        if name.anchor or ".." in name.parts:
-            raise VeilcapError(f"{source.name}: its output would lie outside {folder}")
-        first = targets.setdefault(folder / name, source)
-        if first != source:
-            raise VeilcapError(
-                f"{first.path} and {source.path} would both be written to {folder / name}. "
-                "Give a folder that holds both, or run them into separate folders."
-            )
-    return targets
-
-
-def _identity(path: Path) -> tuple[int, int] | None:
-    """What tells a file from all others, whichever link or spelling leads to it."""
-    try:
-        status = path.stat()
-    except (OSError, ValueError):
-        return None
-    return (status.st_dev, status.st_ino) if status.st_ino else None
-
-
-def _refuse_inputs(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    protected = set(map(_identity, inputs)) - {None}
+def refuse_inputs(targets: Iterable[Place], inputs: Iterable[Place]) -> None:
+    protected = set(map(identity, inputs)) - {None}
     for target in targets:
-        if _identity(target) in protected:
+        if identity(target) in protected:
             raise VeilcapError(f"{target}: is one of the inputs, which are never replaced")
 
 
 def _plan(
-    job: Job, targets: dict[Path, Source], folder: Path, report: Report, *, resume: bool
-) -> dict[Path, Source]:
-    """The outputs that are still to be written, once it is known that they fit on the disk."""
-    pending = {}
-    needed = 0
+    job: Job,
+    targets: dict[Place, Source],
+    finished: dict[Place, Place],
+    report: Report,
+    *,
+    remote: bool,
+) -> tuple[dict[Place, Source], int]:
+    """The outputs that are still to be written, and the room that they need."""
+
+    def check(target: Place) -> int | None:
+        source = targets[target]
+        if target in finished:
+            job.check_finished(source, finished[target])
+            return None
+        replaced = target.stat().st_size if isinstance(target, Path) and target.is_file() else 0
+        if source.remote:
+            return max(job.guess_bytes(source.known_length() or 0) - replaced, 0)
+        return max(job.output_bytes(source) - replaced, 0)
+
+    pending, needed = {}, 0
     with progress("Checking", len(targets), "file") as bar:
-        for target, source in targets.items():
+        for target, result in in_order(check, targets, remote=remote and bool(finished)):
             try:
-                if resume and os.path.lexists(target):
-                    job.check_finished(source, target)
+                if (room := result()) is None:
                     report.skipped += 1
                 else:
-                    replaced = target.stat().st_size if target.is_file() else 0
-                    needed += max(job.output_bytes(source) - replaced, 0)
-                    pending[target] = source
-            except ChangedSettingsError:
-                raise
+                    needed += room
+                    pending[target] = targets[target]
             except (VeilcapError, OSError) as error:
-                report.fail(source, error)
+                report.fail(targets[target], error)
             bar.update()
-    require_space(folder, needed, f"{len(pending):,} output files")
-    return pending
+    return pending, needed
 
 
-def _write_all(job: Job, pending: dict[Path, Source], report: Report, *, overwrite: bool) -> None:
+def _write_all(
+    job: Job,
+    pending: dict[Place, Source],
+    folder: Place,
+    report: Report,
+    *,
+    overwrite: bool,
+    remote: bool,
+) -> None:
     written = set()
-    with progress(job.activity, len(pending), "file") as bar:
-        for target, source in pending.items():
-            try:
+    turn = threading.Lock()  # transfers overlap, but one photo's arrays are memory enough
+
+    def write(target: Place) -> None:
+        source = pending[target].fetched()
+        with turn:
+            if source.remote:
+                job.output_bytes(source)  # the checks that planning left out
+            data, private = job.convert(source), job.is_private(source)
+            if isinstance(folder, Path):
+                folder.mkdir(0o700 if job.private_folders else 0o777, parents=True, exist_ok=True)
                 # Where a disk ignores case, two names that passed as different are one file.
-                if (identity := _identity(target)) and identity in written:
+                if (same := identity(target)) and same in written:
                     raise VeilcapError(f"{target} is already the output of another input")
-                job.write(source, target, overwrite=overwrite)
-                written.add(_identity(target))
+                save(target, data, overwrite=overwrite, private=private)
+                written.add(identity(target))
+                return
+        save(target, data, overwrite=overwrite)
+
+    with progress(job.activity, len(pending), "file") as bar:
+        for target, result in in_order(write, pending, remote=remote, most=_IN_TRANSIT):
+            try:
+                result()
                 report.written += 1
             except (VeilcapError, OSError, MemoryError) as error:
-                report.fail(source, error)
+                report.fail(pending[target], error)
             bar.update()

@@ -1,5 +1,6 @@
 """The batch jobs behind `encrypt`, `decrypt` and `arrays`."""
 
+import io
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,9 +20,9 @@ from veilcap.cipher.drpe import DEFAULT_SIZE, Size, decrypt, encrypt, require_ke
 from veilcap.cipher.keyfile import is_key_file
 from veilcap.cipher.keys import Key
 from veilcap.errors import FormatError, VeilcapError
-from veilcap.files import atomic_writer
 from veilcap.images import photo_size, read_photo
 from veilcap.sources import CIPHERTEXT_SUFFIX, Source
+from veilcap.storage import Place
 
 _ADVICE = "Resume with the same settings, use another folder, or pass --overwrite instead."
 
@@ -45,7 +46,11 @@ class EncryptJob(Job):
             raise FormatError(f"{source.name}: is a ciphertext already, not a photo")
         return HEAD_BYTES + field_bytes(*self._shape(source), source.name)
 
-    def check_finished(self, source: Source, target: Path) -> None:
+    def guess_bytes(self, length: int) -> int:
+        side = side_of(self.size)
+        return HEAD_BYTES + field_bytes(side, side, "--size") if side else length
+
+    def check_finished(self, source: Source, target: Place) -> None:
         header = read_header(Source(str(target), target))
         if header.key_id != self.key.id:
             raise ChangedSettingsError(
@@ -53,9 +58,9 @@ class EncryptJob(Job):
             )
         _require_shape(target, (header.height, header.width), self._shape(source))
 
-    def write(self, source: Source, target: Path, *, overwrite: bool) -> None:
+    def convert(self, source: Source) -> bytes:
         pixels = read_photo(source.read(), source.name, side_of(self.size))
-        encrypt(pixels, self.key, size="original").save(target, overwrite=overwrite)
+        return encrypt(pixels, self.key, size="original").to_bytes()
 
     def _shape(self, source: Source) -> tuple[int, int]:
         side = side_of(self.size)
@@ -80,16 +85,22 @@ class DecryptJob(Job):
         require_key(header.key_id, self.key, source.name)
         return HEAD_BYTES + 3 * header.height * header.width  # a PNG that does not compress
 
-    def check_finished(self, source: Source, target: Path) -> None:
+    def guess_bytes(self, length: int) -> int:
+        return length // 8  # a byte for each complex number
+
+    def is_private(self, source: Source) -> bool:
+        return True
+
+    def check_finished(self, source: Source, target: Place) -> None:
         header = read_header(source)
         require_key(header.key_id, self.key, source.name)
         found = photo_size(Source(str(target), target))
         _require_shape(target, found, (header.height, header.width))
 
-    def write(self, source: Source, target: Path, *, overwrite: bool) -> None:
-        pixels = decrypt(Ciphertext.load(source), self.key)
-        with atomic_writer(target, overwrite=overwrite, private=True) as file:
-            Image.fromarray(pixels).save(file, "PNG")
+    def convert(self, source: Source) -> bytes:
+        file = io.BytesIO()
+        Image.fromarray(decrypt(Ciphertext.load(source), self.key)).save(file, "PNG")
+        return file.getvalue()
 
 
 @dataclass(frozen=True)
@@ -113,25 +124,30 @@ class ExportJob(Job):
 
     def output_bytes(self, source: Source) -> int:
         if _is_key(source):
-            height, width = self._mask_shape(Key.load(source.path))
+            height, width = self._mask_shape(_load_key(source))
             return HEAD_BYTES + 2 * 8 * height * width
         header = read_header(source)
         return HEAD_BYTES + field_bytes(header.height, header.width, source.name)
 
-    def check_finished(self, source: Source, target: Path) -> None:
+    def is_private(self, source: Source) -> bool:
+        return _is_key(source)
+
+    def check_finished(self, source: Source, target: Place) -> None:
+        if not isinstance(target, Path):
+            raise ChangedSettingsError(f"{target}: `arrays` resumes only into a local folder")
         found = read_arrays(target)
         for name, array in self._arrays(source).items():
             if name not in found or not np.array_equal(found[name], array):
                 raise ChangedSettingsError(f"{target}: holds other arrays than these. {_ADVICE}")
 
-    def write(self, source: Source, target: Path, *, overwrite: bool) -> None:
-        arrays = self._arrays(source)
-        with atomic_writer(target, overwrite=overwrite, private=_is_key(source)) as file:
-            write_arrays(file, arrays, self.file_format)
+    def convert(self, source: Source) -> bytes:
+        file = io.BytesIO()
+        write_arrays(file, self._arrays(source), self.file_format)
+        return file.getvalue()
 
     def _arrays(self, source: Source) -> Arrays:
         if _is_key(source):
-            key = Key.load(source.path)
+            key = _load_key(source)
             return as_arrays(key.masks(*self._mask_shape(key)), self.file_format)
         return as_arrays(Ciphertext.load(source).field, self.file_format)
 
@@ -143,12 +159,18 @@ def _is_key(source: Source) -> bool:
     return is_key_file(source.read(HEAD_BYTES))
 
 
+def _load_key(source: Source) -> Key:
+    if not isinstance(source.path, Path):
+        raise VeilcapError(f"{source.name}: is a key, and keys are read only from local files")
+    return Key.load(source.path)
+
+
 def _photo_name(source: Source) -> str:
     name = source.name
     return name[: -len(CIPHERTEXT_SUFFIX)] if name.lower().endswith(CIPHERTEXT_SUFFIX) else name
 
 
-def _require_shape(target: Path, found: tuple[int, int], expected: tuple[int, int]) -> None:
+def _require_shape(target: Place, found: tuple[int, int], expected: tuple[int, int]) -> None:
     if found != expected:
         raise ChangedSettingsError(
             f"{target}: was made at {found[0]} by {found[1]} pixels, not {expected[0]} by "

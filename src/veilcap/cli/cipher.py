@@ -10,6 +10,7 @@ import typer
 from veilcap.cli.inputs import FilesFrom, Inputs, gather_inputs
 from veilcap.errors import VeilcapError
 from veilcap.sources import CIPHERTEXT_SUFFIX, PHOTO_SUFFIXES
+from veilcap.storage import Place, locate
 
 if TYPE_CHECKING:
     from veilcap.cipher.batch import Report
@@ -18,7 +19,9 @@ if TYPE_CHECKING:
 logger = logging.getLogger("veilcap")
 
 KeyFile = Annotated[Path, typer.Option("--key", metavar="KEYFILE", help="The key file.")]
-Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The output folder.")]
+Folder = Annotated[
+    str, typer.Option("--output", "-o", metavar="DIR", help="The output folder: a path or a URL.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing outputs.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Keep finished outputs, and do the rest.")]
 
@@ -41,6 +44,7 @@ def encrypt(
     from veilcap.cipher.jobs import EncryptJob
 
     job = EncryptJob(Key.load(key), _parse_size(size))
+    folder = locate(output)
     sources = gather_inputs(inputs, files_from, PHOTO_SUFFIXES)
     logger.warning(
         "warning: DRPE is not secure: photos can be recovered without the key. "
@@ -53,8 +57,8 @@ def encrypt(
             f"Each ciphertext holds a reduced copy, {job.size} x {job.size} pixels. "
             "--size original keeps every pixel."
         )
-    report = run_job(job, sources, output, overwrite=overwrite, resume=resume, protect=[key])
-    _finish(report, "Encrypted", output)
+    report = run_job(job, sources, folder, overwrite=overwrite, resume=resume, protect=[key])
+    _finish(report, "Encrypted", folder)
 
 
 def decrypt(
@@ -71,9 +75,10 @@ def decrypt(
     from veilcap.cipher.jobs import DecryptJob
 
     job = DecryptJob(Key.load(key))
+    folder = locate(output)
     sources = gather_inputs(inputs, files_from, frozenset({CIPHERTEXT_SUFFIX}))
-    report = run_job(job, sources, output, overwrite=overwrite, resume=resume, protect=[key])
-    _finish(report, "Decrypted", output)
+    report = run_job(job, sources, folder, overwrite=overwrite, resume=resume, protect=[key])
+    _finish(report, "Decrypted", folder)
 
 
 def arrays(
@@ -95,8 +100,9 @@ def arrays(
     from veilcap.cipher.jobs import ExportJob
 
     job = ExportJob(file_format, None if size is None else _parse_shape(size))
+    folder = locate(output)
     sources = gather_inputs(inputs, files_from, frozenset({CIPHERTEXT_SUFFIX}))
-    _finish(run_job(job, sources, output, overwrite=overwrite, resume=resume), "Exported", output)
+    _finish(run_job(job, sources, folder, overwrite=overwrite, resume=resume), "Exported", folder)
 
 
 def _parse_shape(text: str) -> tuple[int, int]:
@@ -117,14 +123,9 @@ def _parse_size(text: str) -> "Size":
         ) from None
 
 
-def _finish(report: "Report", verb: str, folder: Path) -> None:
+def _finish(report: "Report", verb: str, folder: Place) -> None:
     if report.errors and not (report.written or report.skipped):
         raise VeilcapError(f"nothing was {verb.lower()}")
-    parts = [f"{verb} {report.written:,} file{'' if report.written == 1 else 's'} into {folder}"]
-    if report.skipped:
-        parts.append(f"{report.skipped:,} already done")
-    if report.errors:
-        parts.append(f"{len(report.errors):,} failed")
-    typer.echo("; ".join(parts))
+    typer.echo(report.summary(verb, "file", folder))
     if report.errors:
         raise typer.Exit(1)

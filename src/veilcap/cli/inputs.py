@@ -1,20 +1,22 @@
 """`INPUT...` and `--files-from`, for every command that takes a batch of files."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from veilcap.errors import VeilcapError
+from veilcap.files import StrPath
 from veilcap.sources import Source, find_listed, find_sources
+from veilcap.storage import locate
 
 Inputs = Annotated[
-    list[Path] | None,
+    list[str] | None,  # `Path` would turn s3://a into s3:/a
     typer.Argument(
         metavar="INPUT",
-        help="Files, or folders to search.",
+        help="Files, or folders to search; paths, or URLs such as s3://bucket/photos.",
         show_default=False,
-        readable=False,  # an unreadable input fails alone, not the whole command
     ),
 ]
 FilesFrom = Annotated[
@@ -24,7 +26,7 @@ FilesFrom = Annotated[
 
 
 def gather_inputs(
-    inputs: list[Path] | None, files_from: Path | None, suffixes: frozenset[str]
+    inputs: Sequence[StrPath] | None, files_from: Path | None, suffixes: frozenset[str]
 ) -> list[Source]:
     """Every source that the user named; in folders, the files that end in one of `suffixes`."""
     if not inputs and files_from is None:
@@ -33,6 +35,6 @@ def gather_inputs(
     if files_from is not None:
         sources += find_listed(files_from, suffixes)
     if not sources:
-        places = ", ".join(str(path) for path in [*(inputs or []), files_from] if path)
+        places = ", ".join(str(locate(path)) for path in [*(inputs or []), files_from] if path)
         raise VeilcapError(f"{places}: no input found (looked for {' '.join(sorted(suffixes))})")
     return sources

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 
-from veilcap.cipher import Ciphertext, Key
-from veilcap.features.reader import Route, as_key
+from veilcap.cipher import Ciphertext, Key, Lens
+from veilcap.features.reader import Route, as_opener
 from veilcap.files import StrPath
 from veilcap.images import Photo
 from veilcap.inference.formats import Caption
@@ -27,14 +27,15 @@ class Captioner:
         inputs: Photo | Ciphertext | Iterable[Photo | Ciphertext],
         *,
         key: Key | StrPath | None = None,
+        lens: Lens | StrPath | None = None,
         beam: int | None = None,
         length_penalty: float | None = None,
         allow_other_key: bool = False,
     ) -> list[Caption]:
         """One `Caption` for each input, in order. An input that fails has `error` set.
 
-        An input is a file, a folder, a file's bytes, a Pillow image, a uint8 array or a
-        `Ciphertext`. With `key`, ciphertexts are decrypted in memory.
+        An input is a file, a folder, the URL of either, a file's bytes, a Pillow image, a uint8
+        array or a `Ciphertext`. With `key` or `lens`, ciphertexts are decrypted in memory.
         """
         single = (str, os.PathLike, bytes, Image.Image, np.ndarray, Ciphertext)
         items: list[Item] = []
@@ -43,7 +44,7 @@ class Captioner:
                 items += [Item(s.name, s) for s in find_sources([given], INPUT_SUFFIXES)]
             else:
                 items.append(Item(f"input {index}", given))
-        route = Route(key=as_key(key), allow_other_key=allow_other_key)
+        route = Route(key=as_opener(key, lens), allow_other_key=allow_other_key)
         job = CaptionJob(self._engine, route, beam, length_penalty)
         return [outcome.caption for outcome in job.run(items)]
 

@@ -18,31 +18,52 @@ class Caption:
     error: str | None = None
 
 
-def as_text(captions: Iterable[Caption], model: str) -> Iterator[str]:
-    for caption in captions:
-        if caption.caption is not None:
-            yield f"{_printable(caption.file)}\t{_printable(caption.caption)}\n"
+@dataclass(frozen=True)
+class Format:
+    """Each caption is an entry of one line, or of none. A call gives the text piece by piece."""
+
+    entry: Callable[[Caption, str], str | None]
+    is_array: bool = False
+
+    def __call__(self, captions: Iterable[Caption], model: str) -> Iterator[str]:
+        entries = (self.entry(caption, model) for caption in captions)
+        return self.frame(entry for entry in entries if entry is not None)
+
+    def frame(self, entries: Iterable[str]) -> Iterator[str]:
+        if not self.is_array:
+            yield from (f"{entry}\n" for entry in entries)
+            return
+        yield "["
+        for index, entry in enumerate(entries):
+            yield f"{',' if index else ''}\n{entry}"
+        yield "\n]\n"
+
+    def split(self, text: str) -> list[str]:
+        """The entries that `frame` made `text` from."""
+        lines = text.split("\n")[:-1]
+        return [line.removesuffix(",") for line in lines[1:-1]] if self.is_array else lines
 
 
-def as_jsonl(captions: Iterable[Caption], model: str) -> Iterator[str]:
-    for caption in captions:
-        fields = {name: value for name, value in vars(caption).items() if value is not None}
-        if caption.confidence is not None:
-            fields |= {"confidence": round(caption.confidence, 4), "model": model}
-        yield json.dumps(fields) + "\n"
+def _text(caption: Caption, model: str) -> str | None:
+    if caption.caption is None:
+        return None
+    return f"{_printable(caption.file)}\t{_printable(caption.caption)}"
 
 
-def as_coco(captions: Iterable[Caption], model: str) -> Iterator[str]:
+def _jsonl(caption: Caption, model: str) -> str:
+    fields = {name: value for name, value in vars(caption).items() if value is not None}
+    if caption.confidence is not None:
+        fields |= {"confidence": round(caption.confidence, 4), "model": model}
+    return json.dumps(fields)
+
+
+def _coco(caption: Caption, model: str) -> str | None:
     """A photo named as COCO names them gets its number as `image_id`; any other, its name."""
-    yield "["
-    separator = "\n"
-    for caption in captions:
-        if caption.caption is not None:
-            number = _COCO_NAME.search(caption.file)
-            image_id = int(number[1]) if number else caption.file.removesuffix(".drpe")
-            yield separator + json.dumps({"image_id": image_id, "caption": caption.caption})
-            separator = ",\n"
-    yield "\n]\n"
+    if caption.caption is None:
+        return None
+    number = _COCO_NAME.search(caption.file)
+    image_id = int(number[1]) if number else caption.file.removesuffix(".drpe")
+    return json.dumps({"image_id": image_id, "caption": caption.caption})
 
 
 def _printable(text: str) -> str:
@@ -50,8 +71,5 @@ def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-FORMATS: dict[str, Callable[[Iterable[Caption], str], Iterator[str]]] = {
-    "text": as_text,
-    "jsonl": as_jsonl,
-    "coco": as_coco,
-}
+as_text, as_jsonl, as_coco = Format(_text), Format(_jsonl), Format(_coco, is_array=True)
+FORMATS = {"text": as_text, "jsonl": as_jsonl, "coco": as_coco}

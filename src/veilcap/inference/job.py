@@ -2,8 +2,10 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +18,12 @@ from veilcap.errors import VeilcapError
 from veilcap.features.pipeline import encode_all
 from veilcap.features.reader import Content, Reader, Route
 from veilcap.inference.formats import Caption
+from veilcap.inference.read_ahead import ReadAhead
 from veilcap.models.folder import StoredModel
 from veilcap.models.search import Hypothesis
 from veilcap.progress import progress
 from veilcap.sources import Source
+from veilcap.storage import UnreachableError
 
 log = logging.getLogger(__name__)
 
@@ -83,12 +87,20 @@ class CaptionJob:
         return self.reader.read(item.content, item.name)
 
     def run(self, items: Sequence[Item]) -> Iterator[Outcome]:
-        results = encode_all(_named_apart(items), self.read, self.engine.encoder, self._search)
-        with progress("captioning", len(items), "photo") as bar:
-            for item, result in results:
-                bar.update()
+        """`outcomes`, with progress shown and errors logged."""
+        return reported(self.outcomes(named_apart(items)), len(items))
+
+    def outcomes(self, items: Sequence[Item]) -> Iterator[Outcome]:
+        def read(index: int) -> NDArray[np.float32]:
+            return self.read(Item(items[index].name, ahead.take(index)))
+
+        with closing(ReadAhead([item.content for item in items])) as ahead:
+            results = encode_all(range(len(items)), read, self.engine.encoder, self._search)
+            for index, result in results:
+                item = items[index]
+                if isinstance(result, UnreachableError):
+                    raise result
                 if isinstance(result, VeilcapError):
-                    log.error("error: %s", result)
                     yield Outcome(item, Caption(item.name, error=str(result)), [], None)
                 else:
                     best, encoded = result
@@ -101,12 +113,27 @@ class CaptionJob:
             yield best, Encoded(*(part[index : index + 1] for part in encoded))
 
 
-def _named_apart(items: Sequence[Item]) -> list[Item]:
+Result = TypeVar("Result", Outcome, Caption)
+
+
+def reported(results: Iterable[Result], total: int) -> Iterator[Result]:
+    with progress("captioning", total, "photo") as bar:
+        for result in results:
+            bar.update()
+            if error := (result.caption if isinstance(result, Outcome) else result).error:
+                log.error("error: %s", error)
+            yield result
+
+
+def named_apart(items: Sequence[Item]) -> list[Item]:
     """Files that share a name go by their paths instead, so that results can be told apart."""
     counts = Counter(item.name for item in items)
+
+    def apart(source: Source) -> Item:
+        path = source.path
+        return Item(path.as_posix() if isinstance(path, Path) else str(path), source)
+
     return [
-        Item(item.content.path.as_posix(), item.content)
-        if counts[item.name] > 1 and isinstance(item.content, Source)
-        else item
+        apart(item.content) if counts[item.name] > 1 and isinstance(item.content, Source) else item
         for item in items
     ]

@@ -1,0 +1,180 @@
+"""What a job that writes one file has done so far, in a hidden folder beside that file.
+
+    job.json            the unfinished job: its settings, and a token of its own
+    TOKEN-000001.json   some of its captions
+    DIGEST.json         a finished job: its settings, and which input each line of the output is for
+
+Object stores cannot append, so every file is written once and whole. A kill leaves no torn line.
+"""
+
+import hashlib
+import json
+import os
+import secrets
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from veilcap.errors import VeilcapError
+from veilcap.files import cache_folder, exclusive, read_versioned
+from veilcap.settings import Settings
+from veilcap.storage import Place, Url, existing, save
+
+FORMAT, VERSION = "veilcap-resume", 1
+_JOB, _LOCK = "job.json", "lock"
+# Captions are saved after a hundredth of the time that the job has run, within these seconds.
+SHORTEST_WAIT, _LONGEST_WAIT = 1.0, 60.0
+
+Mark = tuple[str, str, int | None]  # an input: hashes of its place and name, and its length
+
+
+class Header(Settings):
+    token: str
+    settings: dict[str, Any]
+    replaces: str | None  # the digest of the output that --overwrite gave up
+
+
+class Part(Settings):
+    entries: list[tuple[Mark, str]]
+
+
+class Receipt(Settings):
+    """It holds no caption and no name, so deleting the output deletes them all."""
+
+    settings: dict[str, Any]
+    marks: list[Mark | None]  # None for an error's line
+
+
+Record = TypeVar("Record", Header, Part, Receipt)
+
+
+def digest(data: bytes | str) -> str:
+    raw = data.encode(errors="surrogatepass") if isinstance(data, str) else data
+    return hashlib.sha256(raw).hexdigest()[:20]
+
+
+def address(place: Place) -> str:
+    return place.address if isinstance(place, Url) else os.path.abspath(place)  # noqa: PTH100
+
+
+class Journal:
+    def __init__(self, output: Place) -> None:
+        self._output = output
+        name = output.name if len(os.fsencode(output.name)) < 200 else digest(output.name)
+        self.folder = output.with_name(f".{name}.veilcap")
+        self._busy = f"{output}: another job is writing it"
+        self._header: Header | None = None
+        self._parts = 0
+        self._unsaved: list[tuple[Mark, str]] = []
+        self._began = self._saved = time.monotonic()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """A store has no locks. There, `_save_part` finds out about a second job."""
+        if isinstance(self.folder, Url):
+            yield
+            return
+        with exclusive(self.folder / _LOCK, self._busy):
+            try:
+                yield
+            finally:
+                with suppress(OSError):
+                    (self.folder / _LOCK).unlink()
+                    self.folder.rmdir()
+
+    def unfinished(self) -> tuple[Header | None, list[Place]]:
+        """The job that was stopped, if any, and the files with its captions."""
+        files = _files(self.folder)
+        if _JOB not in files:
+            return None, []
+        header = _read(Header, files[_JOB])
+        return header, [files[name] for name in sorted(files) if name.startswith(header.token)]
+
+    @staticmethod
+    def entries(part: Place) -> list[tuple[Mark, str]]:
+        return _read(Part, part).entries
+
+    def receipt(self, output_digest: str) -> Receipt | None:
+        for folder in (self.folder, self._cache()):
+            if folder and (file := _files(folder).get(f"{output_digest}.json")):
+                return _read(Receipt, file)
+        return None
+
+    def begin(self, settings: dict[str, Any], replaces: str | None) -> None:
+        self._header = Header(token=secrets.token_hex(6), settings=settings, replaces=replaces)
+        _write(self.folder / _JOB, self._header, overwrite=True)
+
+    def go_on(self, header: Header, parts: list[Place]) -> None:
+        self._header = header
+        self._parts = int(parts[-1].name.removesuffix(".json").rpartition("-")[2]) if parts else 0
+
+    def add(self, mark: Mark, entry: str) -> None:
+        self._unsaved.append((mark, entry))
+        now = time.monotonic()
+        if now - self._saved >= min(max((now - self._began) / 100, SHORTEST_WAIT), _LONGEST_WAIT):
+            self._save_part()
+
+    def pause(self) -> None:
+        """After an error or Ctrl-C: keep what is done, or leave no trace if nothing is."""
+        with suppress(VeilcapError, OSError):  # the first error is the one to report
+            if self._unsaved:
+                self._save_part()
+            elif not self._parts:
+                self._require_own()
+                (self.folder / _JOB).unlink()
+
+    def publish(self, data: bytes, receipt: Receipt, *, overwrite: bool, beside: bool) -> None:
+        """Write the output. After a kill between any two steps, the job can still be resumed."""
+        self._require_own()
+        name, cache = f"{digest(data)}.json", self._cache()
+        if beside:
+            _write(self.folder / name, receipt, overwrite=True)
+        elif cache:
+            with suppress(OSError):
+                _write(cache / name, receipt, overwrite=True)
+        save(self._output, data, overwrite=overwrite)
+        (self.folder / _JOB).unlink()
+        self._unsaved = []
+        for folder, kept in ((self.folder, beside), (cache, not beside)):
+            for found, file in _files(folder).items() if folder else ():
+                if found != _LOCK and not (kept and found == name):
+                    file.unlink()
+
+    def _save_part(self) -> None:
+        token = self._require_own()
+        part = self.folder / f"{token}-{self._parts + 1:06}.json"
+        try:
+            _write(part, Part(entries=self._unsaved), overwrite=False)
+        except FileExistsError:
+            raise VeilcapError(self._busy) from None
+        self._parts, self._unsaved, self._saved = self._parts + 1, [], time.monotonic()
+
+    def _require_own(self) -> str:
+        with suppress(FileNotFoundError):
+            if (header := _read(Header, self.folder / _JOB)) == self._header:
+                return header.token
+        raise VeilcapError(self._busy)
+
+    def _cache(self) -> Path | None:
+        with suppress(OSError):  # a home folder that cannot be written
+            return cache_folder("outputs") / digest(address(self._output))
+        return None
+
+
+def _files(folder: Place) -> dict[str, Place]:
+    if isinstance(folder, Url):
+        return {file.name: file for file in folder.files()}
+    return {file.name: file for file in folder.iterdir()} if existing([folder]) else {}
+
+
+def _read(kind: type[Record], file: Place) -> Record:
+    stored = read_versioned(file, FORMAT, VERSION)
+    del stored["format"], stored["version"]
+    return kind.parse(stored, file)
+
+
+def _write(file: Place, record: Settings, *, overwrite: bool) -> None:
+    stored = {"format": FORMAT, "version": VERSION, **vars(record)}
+    save(file, json.dumps(stored).encode(), overwrite=overwrite)

@@ -1,0 +1,131 @@
+"""A captioning job on Ray Data: an actor for each core or GPU, and the captions in order."""
+
+import logging
+import math
+import os
+import pickle
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from veilcap.errors import VeilcapError
+from veilcap.features.pipeline import chunks
+from veilcap.inference.cluster import connected, last_line
+from veilcap.inference.formats import Caption
+from veilcap.inference.job import CaptionJob, Item, reported
+from veilcap.inference.order import Order
+from veilcap.models.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
+from veilcap.sources import Source
+
+_FEWEST, _MOST = 16, 512  # inputs in a task, which is what a dying worker takes with it
+_TASKS_EACH = 16
+_RETRIES = 5  # a photo that kills every worker must not hold the job for ever
+
+
+@dataclass(frozen=True, repr=False)
+class _Kit:
+    """All that a worker needs, but the encoder's weights. It may hold a key."""
+
+    order: Order
+    model_files: dict[str, bytes]
+    photos: int
+    threads: int
+
+
+class Worker:
+    def __init__(self, references: list[Any]) -> None:
+        import ray
+
+        self._job: CaptionJob | VeilcapError
+        try:
+            self._job = _unpack(ray.get(references[0]))
+        except VeilcapError as error:  # raised here, it would reach the user inside a traceback
+            self._job = VeilcapError(f"on a Ray worker: {error}")
+
+    def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
+        # Pickled, because Arrow's strings cannot hold every file name.
+        results = [pickle.dumps(self._caption(pickle.loads(task))) for task in batch["task"]]
+        return {"result": np.array(results, object)}
+
+    def _caption(self, items: list[Item]) -> list[Caption] | VeilcapError:
+        if isinstance(self._job, VeilcapError):
+            return self._job
+        try:
+            return [outcome.caption for outcome in self._job.outcomes(items)]
+        except VeilcapError as error:
+            return error
+
+
+def _unpack(kit: _Kit) -> CaptionJob:
+    os.environ["OMP_NUM_THREADS"] = str(kit.threads)
+    with tempfile.TemporaryDirectory() as folder:
+        for name, data in kit.model_files.items():
+            Path(folder, name).write_bytes(data)
+        stored = StoredModel(Path(folder), kit.order.stored.encoder_data)
+        job = replace(kit.order, stored=stored).start()
+        job.engine.encoder.prepare(kit.photos)  # the back end that one process would choose
+    return job
+
+
+def run_on_ray(order: Order, address: str, items: list[Item]) -> Iterator[Caption]:
+    with connected(address):
+        yield from reported(_captions(order, items), len(items))
+
+
+def _captions(order: Order, items: list[Item]) -> Iterator[Caption]:
+    import ray.data
+
+    _configure(ray.data.DataContext.get_current())
+    resources = ray.cluster_resources()
+    cpus = max(int(resources.get("CPU", 0)), 1)
+    gpus = int(resources.get("GPU", 0)) if order.device.startswith(("auto", "cuda")) else 0
+    workers = gpus or cpus
+    size = min(max(math.ceil(len(items) / (workers * _TASKS_EACH)), _FEWEST), _MOST)
+    tasks = [{"task": pickle.dumps(chunk)} for chunk in chunks(map(_portable, items), size)]
+    workers = min(workers, len(tasks))
+    stored = StoredModel(order.stored.folder, _absolute(order.stored.encoder_data))
+    files = {name: (stored.folder / name).read_bytes() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)}
+    threads = min(max(cpus // gpus, 1), 8) if gpus else 1  # to decode for a GPU
+    # By reference, since Ray Data writes an operator's arguments to its logs.
+    kit = ray.put(_Kit(replace(order, stored=stored), files, len(items), threads))
+    results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
+        Worker,
+        fn_constructor_args=([kit],),
+        batch_size=None,
+        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
+        num_cpus=1,
+        num_gpus=1 if gpus else 0,
+        max_task_retries=_RETRIES,
+    )
+    try:
+        for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
+            for result in map(pickle.loads, batch["result"]):
+                if isinstance(result, VeilcapError):
+                    raise result
+                yield from result
+    except ray.exceptions.RayError as error:
+        raise VeilcapError(f"the Ray job failed: {last_line(error)}") from None
+
+
+def _configure(context: Any) -> None:
+    context.execution_options.preserve_order = True
+    context.enable_progress_bars = False
+    context.print_on_execution_start = False
+    # Its console handler would put notices and tracebacks among our messages.
+    logger = logging.getLogger("ray.data")
+    logger.handlers = [h for h in logger.handlers if isinstance(h, logging.FileHandler)]
+
+
+def _portable(item: Item) -> Item:
+    """A worker has its own working folder."""
+    if isinstance(source := item.content, Source) and isinstance(source.path, Path):
+        return Item(item.name, replace(source, path=source.path.absolute()))
+    return item
+
+
+def _absolute(path: Path | None) -> Path | None:
+    return path and path.absolute()

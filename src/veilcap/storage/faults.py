@@ -1,0 +1,70 @@
+"""A storage library's errors in our words, and URLs without their secrets."""
+
+import errno
+import os
+import re
+import socket
+import ssl
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from veilcap.errors import VeilcapError
+
+# `user:password@`, where the password may hold slashes, but a port is not taken for one.
+_LOGIN = r"(?<=://)[^/@:\[]*:(?!\d+/)[^@]*(?:@[^/@]*)*(?=@)"
+# On the web, a token may stand alone before the host, and a signature in the query.
+_TOKEN = r"(?:(?<=http://)|(?<=https://))[^/]+(?=@)"
+_QUERY = re.compile(r"https?://[^?]*\?(.+)", re.DOTALL)
+_NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
+_ERRNOS = {
+    FileNotFoundError: errno.ENOENT,
+    KeyError: errno.ENOENT,  # from archives
+    FileExistsError: errno.EEXIST,
+    PermissionError: errno.EACCES,
+    NotImplementedError: errno.ENOTSUP,
+}
+
+
+class UnreachableError(VeilcapError):
+    """A store cannot be used at all. It ends a job, which would otherwise fail input by input."""
+
+
+def secrets_in(url: str) -> tuple[str, ...]:
+    logins = re.findall(f"{_LOGIN}|{_TOKEN}", url)
+    return (*logins, *_QUERY.findall(url))
+
+
+def without(secrets: tuple[str, ...], text: str) -> str:
+    for secret in secrets:
+        for spelling in (secret, unquote(secret)):
+            text = text.replace(spelling, "***")
+    return text
+
+
+def explain(error: Exception, shown: str, secrets: tuple[str, ...]) -> Exception:
+    """An `OSError` as a local file would raise it, or else an `UnreachableError`."""
+    said = getattr(error, "strerror", None) or str(error)
+    # Libraries respell a URL before they quote it, so none of theirs is repeated.
+    said = re.sub(r"(\w://)(?:[^\s/]*@)?([^\s/'\"?]*)[^\s'\"]*", r"\1\2", without(secrets, said))
+    said = " ".join(said.split())
+    if any(map(_is_outage, _causes(error))):
+        return UnreachableError(f"{shown}: cannot be reached ({said or 'no answer in time'})")
+    if type(error).__name__ in {"NoCredentialsError", "PartialCredentialsError", "ProfileNotFound"}:
+        return UnreachableError(f"{shown}: {said}. See docs/archives.md for the credentials.")
+    number = next((code for kind, code in _ERRNOS.items() if isinstance(error, kind)), None)
+    if number == errno.EACCES:
+        said = f"access denied: {said}"
+    elif number and " does not exist" not in said:  # most give the path and no reason
+        said = os.strerror(number)
+    return OSError(number or getattr(error, "errno", None) or errno.EIO, said, shown)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_outage(error: BaseException) -> bool:
+    kinds = (ConnectionError, TimeoutError, socket.gaierror, ssl.SSLError)
+    return isinstance(error, kinds) or getattr(error, "errno", None) in _NO_ROUTE

@@ -1,0 +1,73 @@
+"""What jobs ask of a place, whether it is a path or a URL."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from veilcap.errors import VeilcapError
+from veilcap.files import StrPath, write_atomic
+from veilcap.storage.threads import in_order
+from veilcap.storage.url import Url, connect, is_url
+
+Place = Path | Url
+
+
+def locate(given: StrPath) -> Place:
+    """Only a string that starts with `scheme://` is a URL. No character is a wildcard."""
+    return connect(given) if isinstance(given, str) and is_url(given) else Path(given)
+
+
+def inside(folder: Place, name: str) -> Place:
+    """`folder / name`, for a name that came from outside, such as an object's key."""
+    path = Path(name)
+    if path.anchor or ".." in path.parts or "\0" in name:
+        raise VeilcapError(f"{name}: this name would put an output outside {folder}")
+    return folder / path.as_posix()
+
+
+def require_writable(place: Place) -> None:
+    if isinstance(place, Url) and (place.on_web or place.root.container):
+        raise VeilcapError(f"{place}: can only be read. Choose another output with -o.")
+
+
+def identity(place: Place) -> object:
+    """What tells a file from all others, whichever link or spelling leads to it; or None."""
+    if isinstance(place, Url):
+        return place
+    try:
+        status = place.stat()
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if status.st_ino else None
+
+
+def existing(places: Iterable[Place]) -> dict[Place, Place]:
+    """Those that exist, each mapped to itself with its size. A remote folder is listed once."""
+    found: dict[Place, Place] = {}
+    listings: dict[object, dict[str, Url]] = {}
+    alone = []
+    for place in places:
+        if isinstance(place, Path):
+            if os.path.lexists(place):
+                found[place] = place
+        elif place.below:
+            if place.root not in listings:
+                listings[place.root] = {file.below: file for file in Url(place.root).files()}
+            if listed := listings[place.root].get(place.below):
+                found[place] = listed
+        else:
+            alone.append(place)
+    for url, length in in_order(Url.length, alone, remote=len(alone) > 1):
+        with suppress(FileNotFoundError):
+            found[url] = replace(url, size=length())
+    return found
+
+
+def save(place: Place, data: bytes, *, overwrite: bool, private: bool = False) -> None:
+    """`write_atomic` for any place. Who may read a remote file is up to its store."""
+    if isinstance(place, Url):
+        place.write(data, overwrite=overwrite)
+    else:
+        write_atomic(place, data, overwrite=overwrite, private=private)

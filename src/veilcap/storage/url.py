@@ -1,0 +1,238 @@
+"""A file or folder behind an fsspec URL. This is the one module that talks to fsspec."""
+
+import errno
+import io
+import posixpath
+import re
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, BinaryIO, Self
+
+from veilcap.errors import VeilcapError
+from veilcap.extras import require
+from veilcap.storage.faults import explain, secrets_in, without
+
+CONNECTIONS = 16
+_S3, _WEB = ("s3", "s3a"), ("http", "https")
+_SCHEME = r"(?:[a-z]+::)*([a-z][a-z0-9+.-]+)://"  # one letter would be a Windows drive
+_ONE_AT_A_TIME = threading.RLock()  # only fsspec's asynchronous file systems suit threads
+
+
+def is_url(text: str) -> bool:
+    return re.match(_SCHEME, text) is not None
+
+
+@dataclass(frozen=True, slots=True)
+class _Root:
+    """A URL as the user gave it, which every file under it shares."""
+
+    system: Any = field(repr=False)
+    path: str = field(repr=False)
+    shown: str
+    container: str  # "::s3://bucket/photos.zip", for a URL inside an archive
+    secrets: tuple[str, ...] = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Url:
+    """It fails with `OSError` as a `Path` does, and never shows a password or signature."""
+
+    root: _Root
+    below: str = ""  # as the store spells it: `..` and `//` mean nothing there
+    size: int | None = None  # if a listing gave it
+
+    def __str__(self) -> str:
+        return _join(self.root.shown, self.below) + self.root.container
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Url) and self.address == other.address
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __truediv__(self, name: str) -> Self:
+        return type(self)(self.root, _join(self.below, name))
+
+    @property
+    def address(self) -> str:
+        """Tells one file from another. It may hold a query's secrets, so it is never shown."""
+        query = self._path.partition("?")[2] if self.on_web else ""
+        return str(self).rstrip("/") + query
+
+    @property
+    def on_web(self) -> bool:
+        return self.root.shown.startswith(tuple(f"{scheme}://" for scheme in _WEB))
+
+    @property
+    def name(self) -> str:
+        shown = self.root.shown.partition("?")[0] if self.on_web else self.root.shown
+        return _join(shown, self.below).rstrip("/").rpartition("/")[2]
+
+    @property
+    def suffix(self) -> str:
+        """Empty for a URL that ends in a slash, which marks a folder."""
+        return (
+            "" if (self.below or self.root.shown)[-1] == "/" else posixpath.splitext(self.name)[1]
+        )
+
+    def with_name(self, name: str) -> Self:
+        def renamed(path: str) -> str:
+            return path[: path.rfind("/") + 1] + name
+
+        if self.below:
+            return type(self)(self.root, renamed(self.below))
+        root = self.root
+        return type(self)(replace(root, path=renamed(root.path), shown=renamed(root.shown)))
+
+    def files(self) -> list[Self]:
+        """Every file under this folder, with its size. For a file, the file itself."""
+        with self._asking() as system:
+            system.invalidate_cache()
+            found = system.find(self._path, detail=True)
+            system.invalidate_cache()  # or it would keep the whole listing
+        start = len(self._path.strip("/"))
+        files = []
+        for path, details in found.items():
+            if details["type"] != "directory" and not path.endswith("/"):
+                below = path.removeprefix("/")[start + bool(start) :]
+                files.append(type(self)(self.root, _join(self.below, below), details.get("size")))
+        return files
+
+    def length(self) -> int:
+        if self.size is not None:
+            return self.size
+        with self._asking() as system:
+            details = system.info(self._path)
+        if details["type"] == "directory":
+            raise IsADirectoryError(errno.EISDIR, "Is a directory", str(self))
+        return len(self.read_bytes()) if details["size"] is None else int(details["size"])
+
+    def read(self, start: int, count: int) -> bytes:
+        """Up to `count` bytes, in one request."""
+        if count == 0 or (self.size is not None and start >= self.size):
+            return b""  # stores refuse an empty range
+        with self._asking() as system:
+            data: bytes = system.cat_file(self._path, start=start, end=start + count)
+        return data[:count]  # a web server may ignore the range
+
+    def read_bytes(self) -> bytes:
+        with self._asking() as system:
+            return bytes(system.cat_file(self._path))
+
+    def open(self, mode: str = "rb") -> BinaryIO:
+        """For reading a header without the rest of the file."""
+        return io.BufferedReader(_Ranges(self), 2**16)
+
+    def write(self, data: bytes, *, overwrite: bool) -> None:
+        """The file appears whole or not at all."""
+        with self._asking() as system:
+            if not system.async_impl:
+                return _write_and_rename(system, self._path, data, overwrite)
+            try:
+                system.pipe_file(self._path, data, mode="overwrite" if overwrite else "create")
+            except OSError as error:
+                if overwrite or isinstance(error, PermissionError | FileNotFoundError):
+                    raise
+                # Stores word a failed condition in many ways, and some take no conditions.
+                if system.exists(self._path):
+                    raise FileExistsError from error
+                if error.errno != errno.ENOSYS:
+                    raise
+                system.pipe_file(self._path, data)
+
+    def unlink(self) -> None:
+        with self._asking() as system:
+            system.rm_file(self._path)  # `rm` would expand `*` and `[`
+
+    @property
+    def _path(self) -> str:
+        return _join(self.root.path, self.below)
+
+    @contextmanager
+    def _asking(self) -> Iterator[Any]:
+        system = self.root.system
+        try:
+            with nullcontext() if system.async_impl else _ONE_AT_A_TIME:
+                yield system
+        except MemoryError:
+            raise
+        except Exception as error:  # each store's library has errors of its own
+            raise explain(error, str(self), self.root.secrets) from None
+
+
+def connect(text: str) -> Url | Path:
+    """What the URL `text` stands for: a `Path` if it is a `file://` URL."""
+    import fsspec
+
+    hidden = secrets_in(text)
+    shown, schemes = without(hidden, text), re.findall(f"(?:^|::){_SCHEME}", text)
+    options = {}
+    if set(schemes) & set(_S3):
+        if secrets_in(text[text.find("s3") :]):
+            raise VeilcapError(
+                f"{shown}: S3 takes no credentials in a URL. "
+                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
+            )
+        require("s3", "An s3:// URL", "s3fs")
+        # botocore's older default spends up to 15 seconds on an endpoint that is not there.
+        config = {"max_pool_connections": 2 * CONNECTIONS, "retries": {"mode": "standard"}}
+        config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        options = {scheme: {"config_kwargs": config} for scheme in schemes if scheme in _S3}
+    try:
+        # fsspec takes every `::` for a link in a chain of URLs, even in a file's name.
+        plain = re.sub(f"::(?!{_SCHEME})", "\0", text)
+        system, path = fsspec.url_to_fs(plain, **options)
+    except (ImportError, ValueError) as error:  # fsspec names the package to install
+        raise VeilcapError(f"{shown}: {without(hidden, str(error))}") from None
+    except Exception as error:  # some file systems connect at once
+        raise explain(error, shown, hidden) from None
+    path = path.replace("\0", "::")
+    if text.startswith(("file://", "local://")):
+        return Path(path)
+    outer = re.search(f"(?s)://.*?(::{_SCHEME}.*)", shown)
+    container = outer[1] if outer else ""
+    return Url(_Root(system, path, shown.removesuffix(container), container, hidden))
+
+
+def _join(folder: str, name: str) -> str:
+    return f"{folder.removesuffix('/')}/{name}" if folder and name else folder or name
+
+
+def _write_and_rename(system: Any, path: str, data: bytes, overwrite: bool) -> None:
+    """For servers of ordinary files, such as SFTP, which show a file while it is written."""
+    folder = posixpath.dirname(path)
+    partial = posixpath.join(folder, f".veilcap-{secrets.token_hex(6)}.partial")
+    system.invalidate_cache()
+    if not overwrite and system.exists(path):
+        raise FileExistsError
+    system.makedirs(folder, exist_ok=True)
+    system.pipe_file(partial, data)
+    system.mv(partial, path)
+
+
+class _Ranges(io.RawIOBase):
+    def __init__(self, url: Url) -> None:
+        self._url, self._position = replace(url, size=url.length()), 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, self._url.length())[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._url.read(self._position, len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def readall(self) -> bytes:
+        return self.read(max(self._url.length() - self._position, 0))
