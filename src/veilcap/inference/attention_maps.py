@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from veilcap.backends.encoding import Encoded
 from veilcap.errors import VeilcapError
 from veilcap.files import atomic_writer, refuse_existing
-from veilcap.inference.job import CaptionJob, Item, Outcome
+from veilcap.inference.job import CaptionJob, Engine, Item, Outcome
 from veilcap.models.stepping import trace_attention
 
 _TILE, _LABEL, _GAP, _COLUMNS = 192, 30, 6, 6
@@ -42,15 +43,25 @@ class AttentionWriter:
     def write(self, outcome: Outcome) -> None:
         if outcome.encoded is None:
             return
-        features = self.model.adapt(self.job.engine.decoder.as_features(outcome.encoded))
-        maps = trace_attention(self.model.decoder, features, outcome.tokens)
+        maps = find_attention(self.job.engine, outcome.encoded, outcome.tokens)
         if maps is None:
             raise VeilcapError("--attention: this model's decoder does not report its attention")
         planes = self.job.read(outcome.item)[:3]
-        sheet = draw_attention(planes, self.model.vocabulary.tokens(outcome.tokens), maps.numpy())
+        sheet = draw_attention(planes, self.model.vocabulary.tokens(outcome.tokens), maps)
         target = self._target(outcome.item)
         with atomic_writer(target, overwrite=self.overwrite, private=True) as file:
             sheet.save(file, "PNG")
+
+
+def find_attention(
+    engine: Engine, encoded: Encoded, tokens: list[int]
+) -> NDArray[np.float32] | None:
+    """(words, cells) for one photo's caption, or None if the decoder does not tell."""
+    model = engine.stored.model
+    if not model.decoder.needs_grid:
+        return None
+    maps = trace_attention(model.decoder, model.adapt(engine.decoder.as_features(encoded)), tokens)
+    return None if maps is None else maps.numpy()
 
 
 def draw_attention(

@@ -22,6 +22,10 @@ HEADER_ROWS = 50  # the header is among this many rows that are not empty
 _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _LIST = re.compile(rf"\[\s*(?:{_QUOTED}[\s,]*)++\]")
 _NUMBER_AND_CAPTION = re.compile(r"\d+\s+(\S.*)")
+# The web page puts a ' before whatever a spreadsheet could take for a formula (downloads.js).
+# Only its tables lose that mark again: elsewhere, `'+' on a sign` means what it says.
+_PAGE_HEADINGS = {"file", "caption", "confidence", "edited"}
+_FORMULA_GUARD = re.compile(r"""(^|[;\t\n])'(?=['" ]*[-+=@\uff0d\uff0b\uff1d\uff20])""")
 
 
 class Row(NamedTuple):
@@ -67,6 +71,7 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
         listing.notices.append(f"{listing.at(head[top].number)}: what is above is taken as a title")
     columns = choose_columns(headings, sample, listing, head[top].number)
 
+    from_page = _PAGE_HEADINGS.issubset(headings)
     rejoined = []
     for row in chain(head[start:], rows):
         cells = row.cells
@@ -85,8 +90,12 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
             cells = row.text.split(delimiter, len(headings) - 1)
             cells = [cell.strip() for cell in cells]
             rejoined.append(row.number)
+        if from_page:
+            cells = [_FORMULA_GUARD.sub(r"\1", cell) for cell in cells]
         name = photo_in(cells[columns.image]) or cells[columns.image]
-        captions = [caption for i in columns.captions for caption in _captions_in(cells[i])]
+        captions = [cells[i] for i in columns.captions if cells[i]]
+        if not from_page:  # which writes no lists
+            captions = [caption for cell in captions for caption in _captions_in(cell)]
         split = "" if columns.split is None else cells[columns.split]
         listing.add(row.number, name, captions or [None], split)
     if rejoined:
@@ -111,4 +120,4 @@ def _captions_in(cell: str) -> list[str]:
             return list(json.loads(cell))
         with suppress(ValueError, SyntaxError):
             return [ast.literal_eval(item) for item in re.findall(_QUOTED, cell)]
-    return [cell] if cell and cell != "[]" else []
+    return [] if cell == "[]" else [cell]

@@ -1,0 +1,66 @@
+"""The command `serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from veilcap.cli.model_options import (
+    Backend,
+    DecryptKey,
+    Device,
+    EncoderData,
+    LensFile,
+    ModelName,
+    Precision,
+)
+from veilcap.extras import require
+from veilcap.serving.limits import MIB, Limits
+
+
+def serve(
+    model: ModelName = "default",
+    host: Annotated[
+        str, typer.Option(metavar="ADDRESS", help="Any but a loopback address needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")
+    ] = 8000,
+    token_file: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Holds the bearer token. Without it, $VEILCAP_TOKEN does."
+        ),
+    ] = None,
+    key: DecryptKey = None,
+    lens: LensFile = None,
+    queue: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Uploads held at once; the next gets a 503.")
+    ] = Limits.queue,
+    max_upload: Annotated[
+        int, typer.Option(metavar="MIB", min=1, help="The largest upload, in MiB.")
+    ] = Limits.upload_bytes // MIB,
+    device: Device = "auto",
+    backend: Backend = "auto",
+    precision: Precision = "auto",
+    encoder_data: EncoderData = None,
+) -> None:
+    """Caption over HTTP, and serve the web page."""
+    require("serve", "`serve`", "fastapi", "prometheus_client", "uvicorn")
+
+    from veilcap.features.reader import Route, as_opener
+    from veilcap.inference.job import Engine
+    from veilcap.models.folder import StoredModel
+    from veilcap.serving.access import read_token
+    from veilcap.serving.app import create_app
+    from veilcap.serving.server import listen, run
+    from veilcap.serving.service import Service
+
+    token = read_token(token_file)
+    route = Route(key=as_opener(key, lens))
+    limits = Limits(queue=queue, upload_bytes=max_upload * MIB)
+    # The address comes first, since a model can take a minute to prepare.
+    with listen(host, port, has_token=token is not None) as listener:
+        engine = Engine(StoredModel(model, encoder_data), device, backend, precision)
+        with Service(engine, route, limits) as service:
+            run(create_app(service, token), listener)

@@ -1,0 +1,67 @@
+"""Who may use the service: whoever has the token or, without one, programs on this machine."""
+
+import hashlib
+import hmac
+import ipaddress
+import os
+import re
+from pathlib import Path
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+
+from veilcap.data.text import read_text
+from veilcap.errors import VeilcapError
+
+TOKEN_VARIABLE = "VEILCAP_TOKEN"
+MAKE_TOKEN = 'python -c "import secrets; print(secrets.token_urlsafe())"'
+_SHORTEST_TOKEN = 16
+_HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d*)?")
+
+
+def read_token(file: Path | None) -> str | None:
+    """Never an argument, since other users of the machine can see those."""
+    text = read_text(file) if file else os.environ.get(TOKEN_VARIABLE)
+    if text is None:
+        return None
+    if not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},1024}}", token := text.strip()):
+        raise VeilcapError(
+            f"{file or TOKEN_VARIABLE}: a token is {_SHORTEST_TOKEN} to 1,024 ASCII characters, "
+            f"with no spaces. Make one with: {MAKE_TOKEN}"
+        )
+    return token
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().removesuffix(".") == "localhost"
+
+
+def check_access(path: str, headers: Headers, token: str | None) -> None:
+    """The page, the API's description and the health check are open: they hold no one's data."""
+    if token is None:
+        _check_local(headers)
+    elif path.startswith(("/v1/", "/metrics")):
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        # Digests have one length, so the time taken does not tell the token's either.
+        digests = (hashlib.sha256(text.encode()).digest() for text in (given.strip(), token))
+        if scheme.lower() != "bearer" or not hmac.compare_digest(*digests):
+            cause = "the token is wrong" if scheme.lower() == "bearer" else "a token is needed"
+            raise HTTPException(
+                401,
+                f"{cause}: send the header `Authorization: Bearer TOKEN`",
+                {"WWW-Authenticate": "Bearer"},
+            )
+
+
+def _check_local(headers: Headers) -> None:
+    """Any web site can make its visitor's browser post to loopback, or point a name at it."""
+    host = headers.get("host", "localhost")
+    if not ((name := _HOST.fullmatch(host)) and is_loopback(name[1] or name[2])):
+        raise HTTPException(
+            403, "without a token, the server answers only to localhost and loopback addresses"
+        )
+    if headers.get("origin") not in (None, f"http://{host}"):
+        raise HTTPException(403, "without a token, the server takes no request from another site")

@@ -1,0 +1,60 @@
+"""What the service answers with. The OpenAPI description is made from these."""
+
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+
+class Look(BaseModel):
+    """Where the model looked as it chose one word."""
+
+    word: str = Field(description="A token of the caption.")
+    weights: list[list[float]] = Field(
+        description="Rows of a square grid that is stretched over the photo. They sum to 1."
+    )
+
+
+class Captioned(BaseModel):
+    """A caption."""
+
+    caption: str = Field(description="What the photo shows.")
+    confidence: float = Field(
+        description="The geometric mean of the tokens' probabilities. It ranks captions, and is "
+        "not the chance that one is true."
+    )
+    attention: list[Look] | None = Field(
+        None, description="Only if it was asked for, and the model has attention."
+    )
+
+
+class Demonstration(BaseModel):
+    """A photo, encrypted, damaged and decrypted."""
+
+    amplitude: str = Field(description="Of the damaged ciphertext, 0 to 2: a PNG file in base64.")
+    phase: str = Field(description="Of the damaged ciphertext, -π to π: a PNG file in base64.")
+    decrypted: str = Field(description="The photo that comes back: a PNG file in base64.")
+    psnr: float | None = Field(description="Of that photo, in dB. Null if it is exact.")
+    result: Captioned | None = Field(
+        description="That photo's caption. Null if the model reads only ciphertexts."
+    )
+
+
+class ModelFacts(BaseModel):
+    """What this server takes and gives."""
+
+    model: str = Field(description="The model's name.")
+    accepts: list[Literal["photo", "ciphertext"]] = Field(description="The kinds of upload.")
+    max_upload_bytes: int = Field(description="The largest body.")
+    max_pixels: int = Field(description="The largest photo.")
+
+
+class Health(BaseModel):
+    """The server is up."""
+
+    status: Literal["ok"] = Field(description='Always "ok".')
+
+
+class Failure(BaseModel):
+    """Any answer from 400 up."""
+
+    error: str = Field(description="The cause, for people to read.")

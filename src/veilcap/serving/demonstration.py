@@ -1,0 +1,45 @@
+"""One photo's way through DRPE and a lossy channel, as pictures."""
+
+import base64
+import io
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from veilcap.cipher import Key, decrypt, encrypt
+from veilcap.cipher.damage import Damage
+from veilcap.images import Pixels
+from veilcap.serving.answers import Demonstration
+
+# A white photo's amplitudes have a root mean square of 1, and 98% of them lie under this.
+_WHITE_AMPLITUDE = 2
+
+
+def demonstrate(photo: Pixels, key: Key, damage: Damage) -> tuple[Demonstration, Pixels]:
+    """The pictures, with no caption yet, and the decrypted photo."""
+    # With one label for all, more loss only adds to the pixels that were lost before.
+    ciphertext = damage.apply(encrypt(photo, key, size="original"), b"")
+    decrypted = decrypt(ciphertext, key)
+    field = ciphertext.field.transpose(1, 2, 0)
+    phase = np.where(field == 0, 0, np.angle(field))  # a zero's sign would give it one
+    error = np.square(decrypted.astype(np.float32) - photo).mean()
+    pictures = Demonstration(
+        amplitude=_png(_levels(np.abs(field) / _WHITE_AMPLITUDE)),
+        phase=_png(_levels(phase / math.tau + 0.5)),
+        decrypted=_png(decrypted),
+        psnr=round(10 * math.log10(255**2 / error), 2) if error else None,
+        result=None,
+    )
+    return pictures, decrypted
+
+
+def _levels(values: NDArray[np.floating]) -> Pixels:
+    return (values.clip(0, 1) * 255).round().astype(np.uint8)
+
+
+def _png(pixels: Pixels) -> str:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)  # noise does not compress
+    return base64.b64encode(file.getvalue()).decode()

@@ -1,0 +1,17 @@
+"""What bounds the service's memory, and how long it waits for a client."""
+
+from dataclasses import dataclass
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Limits:
+    queue: int = 64  # uploads held at once, from their first byte to their answer
+    upload_bytes: int = 32 * MIB
+    pixels: int = 2**26  # of one photo
+    shared_pixels: int = 2**24  # larger photos are decoded one at a time
+    # An upload has `patience` seconds, and one more for every `slowest_rate` bytes that it brings.
+    patience: float = 10
+    slowest_rate: int = MIB // 8
+    linger: float = 5  # seconds for which a refused upload is still read, and thrown away

@@ -1,0 +1,30 @@
+// Captions as files that `veilcap train` reads back.
+
+const HEADINGS = ["file", "caption", "confidence", "edited"];
+// Where a spreadsheet could start a formula: at a cell's start or, since some split rows at other
+// marks than commas, after one of those. data/layouts/table.py takes the guard off again.
+const FORMULA = /(^|[;\t\r\n])(?=['" ]*[-+=@\uff0d\uff0b\uff1d\uff20])/g;
+
+const quoted = (text) => `"${text.replace(FORMULA, "$1'").replaceAll('"', '""')}"`;
+
+const FORMATS = {
+  csv(records) {
+    const rows = records.map(({ file, caption, confidence, edited }) => [
+      quoted(file), quoted(caption), confidence, edited,
+    ]);
+    // Without the byte-order mark, Excel takes UTF-8 for a local encoding.
+    return `\ufeff${[HEADINGS, ...rows].map((cells) => `${cells.join(",")}\r\n`).join("")}`;
+  },
+  jsonl: (records) => records.map((record) => `${JSON.stringify(record)}\n`).join(""),
+};
+
+/** Save `records`, whose keys are `HEADINGS`, as captions.csv or captions.jsonl. */
+export function download(format, records) {
+  // Readers trim a name, which would lose the space that it starts with.
+  const exact = records.map((record) => ({ ...record, file: record.file.replace(/^\s/, "./$&") }));
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(new Blob([FORMATS[format](exact)], { type: "application/octet-stream" }));
+  link.download = `captions.${format}`;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}

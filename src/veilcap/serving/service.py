@@ -1,0 +1,137 @@
+"""The work behind the routes, kept off the event loop."""
+
+import asyncio
+import logging
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from veilcap.cipher import Key, is_ciphertext
+from veilcap.cipher.damage import Damage
+from veilcap.cipher.drpe import DEFAULT_SIZE
+from veilcap.errors import VeilcapError
+from veilcap.features.reader import Route
+from veilcap.images import Pixels, count_pixels, read_photo
+from veilcap.inference.job import Engine
+from veilcap.serving.answers import Captioned, Demonstration, Look, ModelFacts
+from veilcap.serving.batching import Batcher, Planes, Result, Value, value_or_refusal
+from veilcap.serving.demonstration import demonstrate
+from veilcap.serving.limits import Limits
+from veilcap.serving.metrics import Metrics
+
+log = logging.getLogger(__name__)
+
+_NAME = "the upload"  # the service is never told a file's name
+
+
+class TooManyPixelsError(VeilcapError):
+    """A photo would take too much memory to decode, however small its file is."""
+
+
+class Service:
+    """One model for many clients. Bad input raises `VeilcapError`, and spoils nothing else."""
+
+    def __init__(self, engine: Engine, route: Route, limits: Limits) -> None:
+        self.limits, self.metrics = limits, Metrics()
+        self._engine, self._reader = engine, engine.reader(route)
+        self._accepts: list[Literal["photo", "ciphertext"]] = [engine.stored.description.input.kind]
+        if route.key:
+            self._accepts.append("ciphertext")
+        self._throwaway_key = Key.generate()
+        self._large_photo = threading.Lock()
+        self._batcher = Batcher(engine, self.metrics.batch_size.observe)
+        # A thread each, so that the page's extras cannot crowd out captioning, or each other.
+        self._tracer, self._demonstrator = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pool in (self._tracer, self._demonstrator):
+            pool.shutdown(cancel_futures=True)
+        self._batcher.close()
+
+    def facts(self) -> ModelFacts:
+        return ModelFacts(
+            model=self._engine.stored.name,
+            accepts=self._accepts,
+            max_upload_bytes=self.limits.upload_bytes,
+            max_pixels=self.limits.pixels,
+        )
+
+    async def caption(self, upload: bytes | Pixels, *, attention: bool = False) -> Captioned:
+        result = await _outcome(self._batcher.submit(partial(self._read, upload)))
+        answer = Captioned(
+            caption=self._engine.stored.vocabulary.decode(result.best.tokens),
+            confidence=round(result.best.confidence, 4),
+        )
+        if attention and (looks := await _on(self._tracer, partial(self._looks, result))):
+            answer.attention = looks
+        return answer
+
+    async def demonstrate(self, upload: bytes, damage: Damage) -> Demonstration:
+        # The server's own key plays no part here: nothing decrypted with it is ever sent back.
+        if is_ciphertext(upload):
+            raise VeilcapError(f"{_NAME}: is a ciphertext already, and this takes a photo")
+
+        def work() -> tuple[Demonstration, Pixels]:
+            with self._room_for(upload):
+                photo = read_photo(upload, _NAME, DEFAULT_SIZE)
+            return demonstrate(photo, self._throwaway_key, damage)
+
+        answer, decrypted = await _on(self._demonstrator, work)
+        if "photo" in self._accepts:
+            answer.result = await self.caption(decrypted)
+        return answer
+
+    def _read(self, upload: bytes | Pixels) -> Planes:
+        with self._room_for(upload):
+            return self._reader.read(upload, _NAME)
+
+    def _room_for(self, upload: bytes | Pixels) -> AbstractContextManager[Any]:
+        """A ciphertext's memory is bound by its size. A photo's is not."""
+        if not isinstance(upload, bytes) or is_ciphertext(upload):
+            return nullcontext()
+        if (pixels := count_pixels(upload, _NAME)) > self.limits.pixels:
+            raise TooManyPixelsError(
+                f"{_NAME}: {pixels:,} pixels is past the service's limit of {self.limits.pixels:,}"
+            )
+        return self._large_photo if pixels > self.limits.shared_pixels else nullcontext()
+
+    def _looks(self, result: Result) -> list[Look]:
+        from veilcap.inference.attention_maps import find_attention  # this needs torch
+
+        tokens = result.best.tokens
+        try:
+            maps = find_attention(self._engine, result.encoded, tokens)
+        except VeilcapError as error:  # the model's files are at fault, and no business of clients
+            log.warning("warning: attention cannot be shown. %s", error)
+            return []
+        if maps is None:
+            return []
+        side = math.isqrt(maps.shape[1])
+        grids = np.nan_to_num(maps).astype(float).round(5).reshape(-1, side, side).tolist()
+        words = self._engine.stored.vocabulary.tokens(tokens)
+        return [Look(word=word, weights=grid) for word, grid in zip(words, grids, strict=False)]
+
+
+async def _on(pool: ThreadPoolExecutor, work: Callable[[], Value]) -> Value:
+    # A pool keeps cancelled work in its queue, so it gets only a box, which can be emptied.
+    box = [work]
+    try:
+        return await _outcome(pool.submit(lambda: value_or_refusal(box.pop())))
+    finally:
+        box.clear()
+
+
+async def _outcome(future: Future[Value | VeilcapError]) -> Value:
+    value = await asyncio.wrap_future(future)
+    if isinstance(value, VeilcapError):
+        raise type(value)(*value.args)  # a new one, which the future does not hold
+    return value

@@ -1,0 +1,259 @@
+"""The page, in real Chromium."""
+
+import csv
+import json
+import re
+from io import BytesIO
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+from programs import program
+
+import veilcap
+from veilcap.data.reading import read_dataset
+
+QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
+QUIET += ["--disable-component-update", "--disable-sync"]
+PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
+MARKUP = "<img src=x onerror=alert(1)>"
+AWKWARD = {
+    "=1+1.png": '=HYPERLINK("http://site.example","a")',
+    "-2, 'two'.png": "- a dash, a comma",
+    "@a;=b.png": 'a;=1+1;+2; @x;"=3',
+    "'=quoted.png": "'+' on a sign",
+    f'{MARKUP}".png': f"</textarea>{MARKUP}",
+    " 写真 é #1.PNG": '["not", "a list"]',
+    "a|b\tc.png": "[]",
+    "plain.png.drpe": "ends like a photo.jpg",
+    "\uff1dwide.png": "\uff0b 犬 🐕 back\\slash",
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    expect.set_options(timeout=60_000)
+    path = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser, serve):
+    """No page may raise an error, break its security policy, or ask another site for anything."""
+    pages, faults = [], []
+
+    def visit(server, **options):
+        page = browser.new_page(**options)
+        pages.append(page)
+        page.set_default_timeout(60_000)
+        own = re.compile(rf"(blob:)?{re.escape(server.url)}/|data:")
+        page.on("request", lambda request: own.match(request.url) or faults.append(request.url))
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda x: "Failed to load resource" in x.text or faults.append(x.text))
+        page.on("dialog", lambda dialog: faults.append(dialog.message) or dialog.dismiss())
+        page.goto(server.url)
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert not faults
+
+
+def choose(page, files, chooser="#files"):
+    page.set_input_files(
+        chooser, [{"name": name, "mimeType": "", "buffer": data} for name, data in files.items()]
+    )
+
+
+def save(page, kind, folder):
+    with page.expect_download() as download:
+        page.get_by_role("button", name=f"Download {kind}").press("Enter")
+    download.value.save_as(path := folder / download.value.suggested_filename)
+    return path
+
+
+def pixels(locator):
+    return np.asarray(Image.open(BytesIO(locator.screenshot())).convert("L"), float)
+
+
+def overflows(page):
+    return page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]
+
+
+def test_awkward_text_stays_text_all_the_way_to_train(
+    serve, visit, photos, key, key_file, cli, tmp_path
+):
+    page, images = visit(serve(key=key), **PHONE), tmp_path / "images"
+    images.mkdir()
+    files = dict(zip(AWKWARD, [*photos, photos[0] + b"\0"], strict=True))
+    files["plain.png.drpe"] = veilcap.encrypt(photos[7], key).to_bytes()
+    for name, data in files.items():
+        (images / name).write_bytes(data)
+    choose(page, files | {f"{'long' * 40}.png": b"bad"})
+    expect(page.locator("#progress")).to_have_text("9 captioned · 1 failed")
+    assert page.locator(".name").all_text_contents()[:-1] == list(AWKWARD)
+    for box, caption in zip(page.locator(".card textarea").all(), AWKWARD.values(), strict=False):
+        box.fill(f" {caption}\n")
+    assert not overflows(page)
+
+    for kind in ("CSV", "JSON Lines"):
+        path = save(page, kind, tmp_path)
+        dataset = read_dataset(path, images)
+        read = {example.source.path.name: example.captions for example in dataset.examples}
+        assert read == {name: (caption,) for name, caption in AWKWARD.items()}
+        assert not dataset.problems
+    for delimiter in ",;\t":  # as spreadsheets split it, in one country or another
+        with (tmp_path / "captions.csv").open(encoding="utf-8-sig", newline="") as file:
+            cells = [cell for row in csv.reader(file, delimiter=delimiter) for cell in row]
+        assert not [cell for cell in cells if re.match(r'[ "]*[-+=@\uff0b\uff1d]', cell)]
+    options = "--images", images, "--key", key_file, "--budget", "smoke"
+    result = cli(
+        "train", "tiny", "--data", tmp_path / "captions.csv", *options, "-o", tmp_path / "r"
+    )
+    assert result.code == 0, result.err
+    assert "犬" in json.loads((tmp_path / "r" / "model" / "model.json").read_bytes())["words"]
+
+
+def test_a_dropped_folder_is_captioned_through_a_full_queue(serve, visit, photos, key, tmp_path):
+    server, folder = serve(key=key, queue=1), tmp_path / "trip"
+    (folder / "sub").mkdir(parents=True)
+    files = {"a.png": photos[0], "sub/a.png": photos[1]}
+    files["sub/c.png.drpe"] = veilcap.encrypt(photos[2], key).to_bytes()
+    expected = {name: server.post(data).json() for name, data in files.items()}
+    for name, data in (files | {"notes.txt": b"", ".hidden.png": b""}).items():
+        (folder / name).write_bytes(data)
+    page = visit(server)
+    expect(page.get_by_role("heading", name="Drop photos or ciphertexts here")).to_be_visible()
+    server.hold(photos[0])
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    with page.expect_response(lambda response: response.status == 503):
+        for step in ("dragEnter", "dragOver", "drop"):
+            session.send(
+                "Input.dispatchDragEvent", {"type": step, "x": 300, "y": 200, "data": data}
+            )
+    server.valve.open.set()
+    expect(page.locator("#progress")).to_have_text("3 captioned")
+    for card, answer in zip(page.locator(".card").all(), expected.values(), strict=True):
+        expect(card.get_by_role("textbox")).to_have_value(answer["caption"])
+        shown = float(card.locator(".confidence").inner_text().split()[1])
+        assert shown == pytest.approx(answer["confidence"], abs=0.006)
+    expect(card.locator(".badge")).to_have_text("Ciphertext")
+    expect(page.locator(".words button")).to_have_count(0)  # this model has no attention
+    lines = save(page, "JSON Lines", tmp_path).read_text().splitlines()
+    records = [{"file": name, **answer, "edited": False} for name, answer in expected.items()]
+    assert list(map(json.loads, lines)) == records
+
+
+def test_the_keyboard_alone_is_enough(serve, visit, attention_run, photos, tmp_path):
+    page = visit(serve(attention_run, token="a-token-long-enough"))
+    keys, focused = page.keyboard, page.locator(":focus")
+
+    def tab_to(name, key="Tab"):
+        for _ in range(12):
+            keys.press(key)
+            if (
+                page.get_by_role("button", name=name)
+                .or_(page.get_by_label(name))
+                .and_(focused)
+                .count()
+            ):
+                return
+        pytest.fail(f"Tab does not reach {name}")
+
+    expect(page.get_by_label("This server needs its token")).to_be_focused()
+    keys.type("a-wrong-token\n")
+    expect(page.locator("#token-error")).to_have_text("That is not this server's token.")
+    keys.type("a-token-long-enough\n")
+    expect(page.locator("#model")).to_contain_text("Model run")
+    tab_to("Choose files")
+    with page.expect_file_chooser() as chooser:
+        keys.press("Enter")
+    chooser.value.set_files({"name": "a.png", "mimeType": "image/png", "buffer": photos[0]})
+    expect(page.locator("#progress")).to_have_text("1 captioned")
+    expect(page.get_by_role("toolbar")).to_be_visible()
+    tab_to("Caption of a.png")
+    caption = focused.input_value()
+    keys.type("mine ")
+    expect(page.locator("#progress")).to_have_text("1 captioned · 1 edited")
+    keys.press("Tab")
+    keys.press("ArrowLeft")
+    expect(page.locator(".words .shown").and_(focused)).to_have_text(caption.lower().split()[-1])
+    tab_to("Undo edit")
+    keys.press("Enter")
+    expect(focused).to_have_value(caption)
+    tab_to("Download CSV", "Shift+Tab")
+    assert caption in save(page, "CSV", tmp_path).read_text()
+    tab_to("Encrypt: a.png")
+    keys.press("Enter")
+    expect(page.locator("#psnr")).to_have_text("exactly")
+    tab_to("Pixel loss")
+    keys.press("PageUp")
+    expect(page.locator("#loss-value")).to_have_text("10%")
+    expect(page.locator("#psnr")).to_contain_text("dB")
+    page.get_by_role("tab", name="Encryption").press("ArrowLeft")
+    tab_to("Remove: a.png")
+    keys.press("Enter")
+    expect(page.get_by_role("button", name="Choose files")).to_be_focused()
+    assert page.evaluate("localStorage.length + sessionStorage.length + document.cookie") == "0"
+
+
+def test_a_word_lights_the_place_where_it_looked(serve, visit):
+    page, wide = visit(serve(), **PHONE), BytesIO()
+    Image.new("RGB", (400, 300), "white").save(wide, "PNG")
+    looks = [{"word": MARKUP, "weights": [[0, 0, 1], [0, 0, 0], [0, 0, 0]]}]
+    looks += [{"word": "all", "weights": [[0.25, 0.25], [0.25, 0.25]]}]
+    answer = {"caption": MARKUP, "confidence": 0.5, "attention": looks}
+    page.route("**/v1/captions*", lambda route: route.fulfill(json=answer))
+    choose(page, {"white.png": wide.getvalue()})
+    page.get_by_role("button", name=MARKUP).tap()
+    expect(page.locator(".look")).to_have_text("It looked most at the top right")
+    shown = pixels(page.locator(".picture"))
+    assert shown[20, -20] > 220
+    assert max(shown[20, 20], shown[-20, -20], shown[-20, 20]) < 60
+    page.get_by_role("button", name="all", exact=True).tap()
+    expect(page.locator(".look")).to_have_text("It looked at the whole photo")
+    assert pixels(page.locator(".picture"))[20:-20, 20:-20].min() > 250
+
+
+def test_the_sliders_show_what_the_server_makes_of_them(serve, visit, photos):
+    server = serve()
+    page = visit(server, **PHONE)
+    page.get_by_role("tab", name="Encryption").tap()
+    choose(page, {f"{MARKUP}.png": b"bad"}, "#file")
+    expect(page.locator("#cipher-error")).to_contain_text(f"{MARKUP}.png: Not a readable photo")
+    choose(page, {f"{MARKUP}.png": photos[0]}, "#file")
+    expect(page.locator("#original-name")).to_have_text(f"{MARKUP}.png")
+    for noise, loss in (("0.5", "10"), ("2", "30"), ("1", "90")):
+        page.get_by_label("Noise").fill(noise)
+        page.get_by_label("Pixel loss").fill(loss)
+    expect(page.locator("#stages")).to_have_attribute("aria-busy", "false")
+    clean = server.post(photos[0], "/v1/drpe").json()
+    damaged = server.post(photos[0], "/v1/drpe", noise=1, pixel_loss=0.9).json()
+    pictures = {stage: damaged[stage] for stage in ("amplitude", "phase", "decrypted")}
+    for stage, picture in (pictures | {"original": clean["decrypted"]}).items():
+        assert page.locator(f"#{stage}").get_attribute("src").endswith(picture), stage
+    expect(page.locator("#original-caption")).to_have_text(clean["result"]["caption"])
+    expect(page.locator("#decrypted-caption")).to_have_text(damaged["result"]["caption"])
+    expect(page.locator("#cipher-error")).to_be_empty()
+    assert not overflows(page)
+    page.goto(f"{server.url}/docs")
+    assert not overflows(page)
+
+
+def test_what_cannot_be_used_says_why(serve, visit, photos, tmp_path):
+    page = visit(serve(upload_bytes=2**20))
+    page.route("**/v1/captions*", lambda route: route.abort(), times=1)
+    choose(page, {"a.png": photos[0]})
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("#progress")).to_have_text("1 captioned")
+    choose(page, {"a.png": photos[1], "b.png": photos[2], "large.png": bytes(2**20 + 1)})
+    page.get_by_label("Caption of b.png").fill(" ")
+    expect(page.locator("#progress")).to_have_text("3 captioned · 1 failed · 2 left out")
+    expect(page.locator(".card")).to_contain_text(
+        ["a.png", "another file has this name", "the caption is empty", "limit of 1 MiB"]
+    )
+    assert len(save(page, "JSON Lines", tmp_path).read_text().splitlines()) == 1
