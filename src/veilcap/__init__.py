@@ -8,7 +8,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from veilcap.cipher import Ciphertext, Key, decrypt, encrypt
+    from veilcap.audit.learning import learn_lens
+    from veilcap.audit.report import audit_archive
+    from veilcap.cipher import Ciphertext, Key, Lens, decrypt, encrypt
     from veilcap.data import ReadOptions
     from veilcap.errors import FormatError, NewerFormatError, VeilcapError, WrongKeyError
     from veilcap.inference.captioner import Captioner, load
@@ -30,7 +32,9 @@ if TYPE_CHECKING:
     from veilcap.training.train import train
 
 _HOMES = {
-    "cipher": ("Ciphertext", "Key", "decrypt", "encrypt"),
+    "audit.learning": ("learn_lens",),
+    "audit.report": ("audit_archive",),
+    "cipher": ("Ciphertext", "Key", "Lens", "decrypt", "encrypt"),
     "data": ("ReadOptions",),
     "errors": ("FormatError", "NewerFormatError", "VeilcapError", "WrongKeyError"),
     "inference.captioner": ("Captioner", "load"),
@@ -61,6 +65,7 @@ __all__ = [
     "Features",
     "FormatError",
     "Key",
+    "Lens",
     "NewerFormatError",
     "Prediction",
     "ReadOptions",
@@ -71,9 +76,11 @@ __all__ = [
     "Step",
     "VeilcapError",
     "WrongKeyError",
+    "audit_archive",
     "compare",
     "decrypt",
     "encrypt",
+    "learn_lens",
     "load",
     "register_decoder",
     "score",

@@ -68,6 +68,13 @@ def as_pixels(photo: Photo, size: int | None = None) -> Pixels:
         return _to_pixels(image, size)
 
 
+def count_pixels(data: bytes, name: str) -> int:
+    """From a photo's header, without decoding it."""
+    with _explained(name):
+        image = _open(io.BytesIO(data), name)
+        return image.width * image.height
+
+
 def photo_size(source: Source) -> tuple[int, int]:
     """The (height, width) of the upright photo, without decoding it."""
     source.read(at_most=0)  # explains a file that is missing or locked
@@ -83,6 +90,16 @@ def resize(pixels: Pixels, size: int | None) -> Pixels:
     if size is None or pixels.shape[:2] == (size, size):
         return pixels
     return np.asarray(_squash(Image.fromarray(pixels), size))
+
+
+def encode_picture(pixels: Pixels, file_format: str, longest: int | None = None) -> bytes:
+    """A file's bytes from (height, width, 1 or 3), shrunk if need be to `longest` a side."""
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    if longest:
+        image.thumbnail((longest, longest))
+    buffer = io.BytesIO()
+    image.save(buffer, file_format, quality=85)
+    return buffer.getvalue()
 
 
 def _squash(image: Image.Image, size: int | None) -> Image.Image:

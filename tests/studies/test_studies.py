@@ -16,9 +16,9 @@ ROWS = {
     "conv-augmentation": [6, 6],
     "conv-depth": [8],
     "conv-length": [7, 7],
-    "drpe-encrypted": [7, 6],  # with three controls in each table
+    "drpe-encrypted": [7, 6, 2],  # with three controls in each table of ciphertexts
     "drpe-plain": [4],
-    "drpe-robustness": [19, 19],
+    "drpe-robustness": [19, 19, 8],
 }
 
 

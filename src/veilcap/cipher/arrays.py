@@ -1,5 +1,6 @@
 """Masks and ciphertexts as plain arrays, in the files that NumPy and MATLAB users exchange."""
 
+import io
 import logging
 import re
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from veilcap.cipher.keys import Key
 from veilcap.cipher.masks import Masks
 from veilcap.cipher.transforms import Field, Transform
 from veilcap.errors import FormatError, VeilcapError
+from veilcap.sources import Source
 
 logger = logging.getLogger("veilcap")
 
@@ -44,30 +46,31 @@ def write_arrays(file: BinaryIO, arrays: Arrays, file_format: str) -> None:
 
 
 def read_arrays(path: Path) -> Arrays:
+    return parse_arrays(Source(str(path), path).read(), str(path))
+
+
+def parse_arrays(data: bytes, name: str) -> Arrays:
     """The numeric arrays in a .npy, .npz or .mat file, which is recognised by its content."""
     try:
-        with path.open("rb") as file:
-            found = _load(file, path)
+        found = _load(io.BytesIO(data), name)
     except VeilcapError:
         raise
     except Exception as error:  # the readers raise errors of many kinds for a damaged file
-        if isinstance(error, OSError) and error.strerror:
-            raise VeilcapError(f"{path}: cannot be read ({error.strerror})") from error
         raise FormatError(
-            f"{path}: not a .npy, .npz or .mat file of plain numeric arrays, or a damaged one"
+            f"{name}: not a .npy, .npz or .mat file of plain numeric arrays, or a damaged one"
         ) from error
     return {
-        name: value
-        for name, value in found.items()
+        variable: value
+        for variable, value in found.items()
         if isinstance(value, np.ndarray) and value.dtype.kind in "iufc"
     }
 
 
 def key_from_files(
     paths: Sequence[Path],
+    transform: Transform,
     *,
     variables: Sequence[str] = (),
-    transform: str = "fourier",
     phase_unit: str | None = None,
     centred: bool = False,
 ) -> Key:
@@ -76,7 +79,6 @@ def key_from_files(
     `variables` names the two where that is not evident. `centred` says that the spectral mask was
     made for a spectrum with frequency zero in the middle, as `fftshift` leaves it.
     """
-    domain = Transform(transform)
     if len(paths) not in (1, 2):
         raise VeilcapError("--from-masks takes one file with both masks, or one file for each")
     if len(variables) not in (0, 2):
@@ -90,12 +92,12 @@ def key_from_files(
     if centred and spectral.ndim == 2:
         spectral = np.fft.ifftshift(spectral)
     try:
-        return Key.from_masks(spatial, spectral, transform=domain, phase_unit=phase_unit)
+        return Key.from_masks(spatial, spectral, transform=transform, phase_unit=phase_unit)
     except FormatError as error:
         raise FormatError(f"{' and '.join(map(str, paths))}: {error}") from None
 
 
-def _load(file: BinaryIO, path: Path) -> Mapping[str, object]:
+def _load(file: BinaryIO, path: str) -> Mapping[str, object]:
     head = file.read(16)
     file.seek(0)
     if head.startswith(b"\x93NUMPY"):

@@ -1,6 +1,7 @@
 """Keys: a secret that expands to masks of any size, or a researcher's own pair of masks."""
 
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
@@ -29,9 +30,17 @@ class Key:
         self._id = self._hash("veilcap key id", length=16).hex()
 
     @classmethod
-    def generate(cls, transform: str | Transform = "fourier") -> Self:
-        """A new key from the system's randomness, for photos of any size."""
-        return cls(secrets.token_bytes(SECRET_BYTES), _as_transform(transform))
+    def generate(
+        cls,
+        transform: str | Transform = "fourier",
+        *,
+        parameters: Mapping[str, float] | None = None,
+    ) -> Self:
+        """A new key from the system's randomness, for photos of any size.
+
+        `parameters` are the transform's, such as {"order": 0.5}.
+        """
+        return cls(secrets.token_bytes(SECRET_BYTES), _as_transform(transform, parameters))
 
     @classmethod
     def from_masks(
@@ -40,6 +49,7 @@ class Key:
         spectral: ArrayLike,
         *,
         transform: str | Transform = "fourier",
+        parameters: Mapping[str, float] | None = None,
         phase_unit: str | None = None,
     ) -> Self:
         """A key from M and N of c = F⁻¹[F(p·M)·N], for photos of their size alone.
@@ -57,7 +67,7 @@ class Key:
             )
         if masks.spatial.size > MAX_MASK_PIXELS:
             raise FormatError(f"the masks are past the limit of {MAX_MASK_PIXELS:,} pixels each")
-        return cls(masks, _as_transform(transform))
+        return cls(masks, _as_transform(transform, parameters))
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -135,5 +145,7 @@ class Key:
         return f"Key(id={self._id!r}, transform={self._transform.name!r})"
 
 
-def _as_transform(transform: str | Transform) -> Transform:
-    return transform if isinstance(transform, Transform) else Transform(transform)
+def _as_transform(transform: str | Transform, parameters: Mapping[str, float] | None) -> Transform:
+    if isinstance(transform, str):
+        return Transform.named(transform, parameters)
+    return Transform.named(transform.name, {**dict(transform.parameters), **(parameters or {})})

@@ -6,7 +6,20 @@ import sys
 
 import typer
 
-from veilcap.cli import caption, cipher, data, evaluate, fetch, score, study, train
+from veilcap.cli import (
+    audit,
+    caption,
+    cipher,
+    data,
+    evaluate,
+    fetch,
+    keygen,
+    private,
+    score,
+    serve,
+    study,
+    train,
+)
 from veilcap.errors import VeilcapError
 
 app = typer.Typer(
@@ -19,19 +32,23 @@ app = typer.Typer(
 )
 
 # Each command imports its work when it runs, so that start-up stays quick and free of torch.
-app.command()(caption.caption)
+app.command(cls=caption.Command)(caption.caption)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(study.study)
 app.command()(train.recipes)
-app.command()(cipher.keygen)
+app.command()(keygen.keygen)
 app.command()(cipher.encrypt)
 app.command()(cipher.decrypt)
 app.command()(cipher.arrays)
+app.command()(audit.lens)
+app.command()(audit.audit)
 app.command()(data.data)
 app.command()(score.score)
 app.command()(fetch.fetch)
 app.command()(fetch.export)
+app.command()(serve.serve)
+app.add_typer(private.app, name="private")
 
 
 @app.callback()

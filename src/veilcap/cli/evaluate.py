@@ -17,6 +17,7 @@ from veilcap.cli.model_options import (
     EncoderData,
     EncryptWith,
     LengthPenalty,
+    LensFile,
     ModelName,
     Precision,
     check_output,
@@ -36,6 +37,7 @@ def evaluate(
     read: Read = None,
     encrypt_with: EncryptWith = None,
     key: DecryptKey = None,
+    lens: LensFile = None,
     allow_other_key: AllowOtherKey = False,
     controls: Annotated[
         bool,
@@ -67,11 +69,11 @@ def evaluate(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption one split of a data set, and score the captions."""
-    check_output(output, overwrite, [data, key, encrypt_with])
+    check_output(output, overwrite, [data, key, lens, encrypt_with])
 
     from veilcap.cipher import Damage
     from veilcap.data import ReadOptions, read_dataset
-    from veilcap.features.reader import Route, as_key
+    from veilcap.features.reader import Route, as_key, as_opener
     from veilcap.inference import evaluation
     from veilcap.inference.job import Engine
     from veilcap.models.folder import StoredModel
@@ -79,7 +81,7 @@ def evaluate(
     route = Route(
         encrypt_with=as_key(encrypt_with),
         damage=Damage(pixel_loss, noise, seed),
-        key=as_key(key),
+        key=as_opener(key, lens),
         allow_other_key=allow_other_key,
     )
     stored = StoredModel(model, encoder_data)

@@ -5,14 +5,14 @@ from typing import Annotated
 
 import typer
 
+from veilcap.cli.transform_options import Parameters, TransformName, parse_transform
 from veilcap.errors import VeilcapError
 
 
 def keygen(
     keyfile: Annotated[Path, typer.Argument(metavar="KEYFILE", help="The file to create.")],
-    transform: Annotated[
-        str, typer.Option(metavar="NAME", help="The transform between the two masks.")
-    ] = "fourier",
+    transform: TransformName = "fourier",
+    parameters: Parameters = None,
     from_masks: Annotated[
         list[Path] | None,
         typer.Option(
@@ -36,14 +36,15 @@ def keygen(
     from veilcap.cipher import Key
     from veilcap.cipher.arrays import key_from_files
 
+    domain = parse_transform(transform, parameters)
     if from_masks:
         names = [name.strip() for name in variables.split(",")] if variables else []
         key = key_from_files(
-            from_masks, variables=names, transform=transform, phase_unit=phase_unit, centred=centred
+            from_masks, domain, variables=names, phase_unit=phase_unit, centred=centred
         )
     elif variables or phase_unit or centred:
         raise VeilcapError("--variables, --phase-unit and --centred need --from-masks")
     else:
-        key = Key.generate(transform)
+        key = Key.generate(domain)
     key.save(keyfile)
     typer.echo(f"Wrote key {key.id} to {keyfile}")

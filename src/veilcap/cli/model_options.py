@@ -68,12 +68,13 @@ Precision = Annotated[
 ]
 
 
-def check_output(output: Path | None, overwrite: bool, inputs: Iterable[Path | None]) -> None:
+def check_output(output: Path | None, overwrite: bool, inputs: Iterable[object]) -> None:
     """Refuse a bad `-o` before the work, and not after it."""
     if output is None:
         return
     if output.is_dir():
         raise VeilcapError(f"{output}: is a folder, and the output is one file")
     refuse_existing(output, overwrite=overwrite)
-    if output.exists() and any(path and path.exists() and path.samefile(output) for path in inputs):
+    local = (path for path in inputs if isinstance(path, Path))
+    if output.exists() and any(path.exists() and path.samefile(output) for path in local):
         raise VeilcapError(f"{output}: is one of the inputs, which are never replaced")

@@ -14,6 +14,7 @@ from veilcap.cli.model_options import (
     DecryptKey,
     Device,
     EncryptWith,
+    LensFile,
     Precision,
 )
 
@@ -37,6 +38,7 @@ def train(
     read: Read = None,
     encrypt_with: EncryptWith = None,
     key: DecryptKey = None,
+    lens: LensFile = None,
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Discard the run in RUN, and start again.")
     ] = False,
@@ -61,6 +63,7 @@ def train(
         read=ReadOptions.parse(read),
         encrypt_with=encrypt_with,
         key=key,
+        lens=lens,
         overwrite=overwrite,
         device=device,
         backend=backend,

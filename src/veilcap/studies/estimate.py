@@ -78,11 +78,11 @@ class Estimator:
         features = job.run if recipe.encoder.fine_tune else (*encoder, recipe.data.key_per_photo)
         work: dict[object, float] = {
             job.run: self._training_seconds[alike],
-            (features, "test", row.damage): test * per_photo,
+            (features, "test", row.lens, row.damage): test * per_photo,
         }
-        if recipe.encoder.fine_tune:
+        if recipe.encoder.fine_tune and not row.trained:
             work[job.run] += recipe.training.epochs * dev * per_photo
-        else:
+        elif not row.trained:
             for view in AUGMENTATIONS[recipe.data.augment]:
                 copies = recipe.data.warps if view == PERSPECTIVE else 1
                 work[features, view] = (train * copies + dev * (view == ORIGINAL)) * per_photo
@@ -98,6 +98,8 @@ class Estimator:
         inputs = _BlankInputs(encoder)
         with torch.no_grad(), self.runtime.autocast():
             per_photo = _timed(lambda _: inputs.encode(4).pooled.cpu(), 1) / 4
+        if job.row.trained:
+            return per_photo, 0.0
         builder = Builder(recipe, training)
         model = builder.build(InputSettings(kind=job.row.input), encoder).to(device)
         batches = Batches(training, model.vocabulary, recipe, builder.texts)

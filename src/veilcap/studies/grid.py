@@ -11,12 +11,21 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from veilcap.audit.learning import LEARN_FROM
 from veilcap.cipher import Damage
 from veilcap.errors import FormatError, VeilcapError
 from veilcap.files import StrPath
 from veilcap.models.description import COLOUR, InputKind
 from veilcap.settings import Settings
-from veilcap.training.recipe import Recipe, bundled_recipes, flatten, load_recipe, merge, read_toml
+from veilcap.training.recipe import (
+    Recipe,
+    bundled_recipes,
+    flatten,
+    load_recipe,
+    merge,
+    read_toml,
+    recipe_of,
+)
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +55,19 @@ class DamageSettings(Settings):
     noise: float = Field(0.0, ge=0)
 
 
+class LensSettings(Settings):
+    """Test photos are encrypted, and read through a lens from the first training photos'."""
+
+    ciphertexts: int = Field(LEARN_FROM, ge=1, le=LEARN_FROM)
+    size: int = Field(256, ge=8, le=4096)
+
+
 class TableSettings(Settings):
     title: str = ""
     recipes: list[str] = Field(min_length=1)
+    models: list[str] = Field(default_factory=list)  # trained ones, which are only scored
     input: InputKind = "photo"
+    lens: LensSettings | None = None
     set: dict[str, Any] = Field(default_factory=dict)
     vary: dict[str, Any] = Field(default_factory=dict)
     variants: list[dict[str, Any]] = Field([{}], min_length=1)
@@ -63,8 +81,10 @@ class TableSettings(Settings):
         for name, values in flatten(self.vary).items():
             if not (isinstance(values, list) and values):
                 raise ValueError(f"vary.{name} must be a list of values")
-        if self.input == "photo" and self.damage != [DamageSettings()]:
-            raise ValueError('damage needs input = "ciphertext"')
+        if self.input == "photo" and not self.lens and self.damage != [DamageSettings()]:
+            raise ValueError('damage needs input = "ciphertext", or a lens')
+        if self.input == "ciphertext" and (self.lens or self.models):
+            raise ValueError('lens and models are for photos, and cannot go with "ciphertext"')
         return self
 
 
@@ -80,8 +100,12 @@ class Row:
     input: InputKind
     damage: Damage = dataclasses.field(default_factory=Damage)
     against: str | None = None  # the label of the row that this one is compared with
+    lens: LensSettings | None = None
+    trained: bool = False  # `recipe.start` is scored as it is
 
     def with_seed(self, offset: int) -> "Row":
+        if self.trained:
+            return self
         training = self.recipe.training
         training = training.model_copy(update={"seed": training.seed + offset})
         return dataclasses.replace(
@@ -135,6 +159,8 @@ def _at_budget(table: Any, budget: str) -> Any:
 
 def _rows(table: TableSettings, file: Path, budget: str, settings: dict[str, Any]) -> list[Row]:
     models = list(_models(table, file, budget, settings))
+    trained = [_trained(name, file, models[0][1]) for name in table.models]
+    models += trained
     labels = [label for label, _ in models]
     for label in labels:
         if labels.count(label) > 1:
@@ -149,11 +175,14 @@ def _rows(table: TableSettings, file: Path, budget: str, settings: dict[str, Any
     if reference not in labels:
         raise FormatError(f"{file}: the reference {reference!r} is none of: {'; '.join(labels)}")
     rows = []
-    for (label, recipe), damage in itertools.product(models, table.damage):
-        harm = damage.model_dump(exclude_defaults=True)
-        own_label = ", ".join([label, *itertools.starmap(_describe, harm.items())])
-        against = label if harm else None if label == reference else reference
-        rows.append(Row(own_label, recipe, table.input, Damage(**harm), against))
+    for label, recipe in models:
+        row = Row(label, recipe, table.input, trained=(label, recipe) in trained)
+        if table.lens:  # compared with the same model on plain photos
+            rows.append(row)
+            row = dataclasses.replace(row, label=f"{label}, lens", against=label, lens=table.lens)
+        elif label != reference:
+            row = dataclasses.replace(row, against=reference)
+        rows += [_damaged(row, damage) for damage in table.damage]
     if table.input == "ciphertext":
         recipe = dict(models)[reference]
         recipe = recipe.model_copy(
@@ -165,6 +194,21 @@ def _rows(table: TableSettings, file: Path, budget: str, settings: dict[str, Any
         rows.append(Row(COLOUR_ONLY, colour, "ciphertext", against=reference))
         rows.append(Row(PLAIN_PHOTOS, recipe, "photo", against=reference))
     return rows
+
+
+def _damaged(row: Row, damage: DamageSettings) -> Row:
+    if not (harm := damage.model_dump(exclude_defaults=True)):
+        return row
+    label = ", ".join([row.label, *itertools.starmap(_describe, harm.items())])
+    return dataclasses.replace(row, label=label, damage=Damage(**harm), against=row.label)
+
+
+def _trained(model: str, file: Path, beside: Recipe) -> tuple[str, Recipe]:
+    """It is scored on the same photos as the row `beside` it."""
+    folder = file.parent / model
+    recipe = recipe_of(str(folder.absolute()) if folder.is_dir() else model)
+    data = recipe.data.model_copy(update={"photos": beside.data.photos})
+    return Path(model).name, recipe.model_copy(update={"data": data})
 
 
 def _models(

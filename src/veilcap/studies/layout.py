@@ -94,8 +94,14 @@ def _change(figures: Json, metric: str) -> Cell:
 def _notes(table: Json) -> list[str]:
     rows, notes = table["rows"], []
     damaged = [row for row in rows if "against" in row and row.get("damaged")]
-    if references := [row["against"] for row in rows if "against" in row and row not in damaged]:
-        notes.append(f"Changes are from the row {references[0]}.")
+    whole = [row for row in rows if "against" in row and row not in damaged]
+    if any(row.get("lens") for row in whole):
+        notes.append(
+            "Lens: the test photos are encrypted, and read through a lens that was learned from "
+            "training ciphertexts with no key. Its change is from the same model on plain photos."
+        )
+    elif whole:
+        notes.append(f"Changes are from the row {whole[0]['against']}.")
     if damaged:
         notes.append("A damaged row's change is from the same model without damage.")
     if any(OTHER_INPUTS in row for row in rows):

@@ -1,22 +1,18 @@
 """A study as one HTML page that needs nothing else: tables, learning curves and sample photos."""
 
-import base64
-import io
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
-from PIL import Image
 
 from veilcap.cipher import encrypt
 from veilcap.data import Example
 from veilcap.errors import VeilcapError
-from veilcap.images import read_photo
+from veilcap.images import encode_picture, read_photo
+from veilcap.pages import data_url, render
 from veilcap.studies.layout import READING_NOTE, Json, describe_run, lay_out
 from veilcap.studies.plan import Plan
 
@@ -46,17 +42,18 @@ def sample_pictures(test: Sequence[Example], plan: Plan) -> list[Json]:
                 field = encrypt(pixels, plan.key, size=size).field.transpose(1, 2, 0)
                 images["amplitude"] = _to_bytes(np.abs(field))
                 images["phase"] = _to_bytes(np.angle(field) / (2 * np.pi) + 0.5)
-            urls = {name: _data_url(image) for name, image in images.items()}
+            urls = {name: data_url(encode_picture(x, "JPEG")) for name, x in images.items()}
             pictures.append({"id": example.id, "reference": example.captions[0], "images": urls})
     return pictures
 
 
-def to_html(document: Json, pictures: list[Json]) -> str:
+def to_html(document: Json, pictures: list[Json]) -> bytes:
     sections = []
     for table in document["tables"]:
         ran = [row for row in table["rows"] if row["results"]]
         first_seed = {row["label"]: document["results"][row["results"][0]] for row in ran}
-        trained = [row for row in ran if not row["damaged"]]
+        trained = [row for row in ran if not (row["damaged"] or row.get("lens"))]
+        trained = [row for row in trained if first_seed[row["label"]]["best_epoch"]]
         legend = [
             {
                 "label": row["label"],
@@ -74,7 +71,8 @@ def to_html(document: Json, pictures: list[Json]) -> str:
                 "captions": {label: result["samples"] for label, result in first_seed.items()},
             }
         )
-    return _template().render(
+    return render(
+        Path(__file__).with_suffix(".html"),
         title=document["title"],
         about=describe_run(document),
         reading_note=READING_NOTE,
@@ -82,12 +80,6 @@ def to_html(document: Json, pictures: list[Json]) -> str:
         pictures=pictures,
         frame=(_LEFT, _RIGHT, _TOP, _BOTTOM),
     )
-
-
-@cache
-def _template() -> jinja2.Template:
-    source = Path(__file__).with_suffix(".html").read_text("utf-8")
-    return jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined).from_string(source)
 
 
 def _plot(curve: str, legend: list[Json]) -> Json:
@@ -133,9 +125,3 @@ def _ticks(low: float, high: float) -> list[float]:
 
 def _to_bytes(values: Any) -> Any:
     return (values.clip(0, 1) * 255).round().astype(np.uint8)
-
-
-def _data_url(pixels: Any) -> str:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, "JPEG", quality=85)
-    return "data:image/jpeg;base64," + base64.b64encode(buffer.getvalue()).decode()

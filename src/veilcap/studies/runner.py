@@ -1,6 +1,5 @@
 """`veilcap.study`: run what is missing from a study's results, and write its reports."""
 
-import dataclasses
 import json
 import logging
 from collections.abc import Mapping
@@ -23,6 +22,7 @@ from veilcap.studies.plan import Job, Plan
 from veilcap.studies.results import COMPARED, Measured, Result, read_results, results_beside
 from veilcap.studies.summary import summarise
 from veilcap.studies.text_reports import to_latex, to_markdown
+from veilcap.training.run import Run
 from veilcap.training.train import train_recipe
 
 log = logging.getLogger(__name__)
@@ -54,7 +54,8 @@ def study(
     loaded = load_study(name, budget, settings)
     dataset = read_dataset(data, images, options=read or ReadOptions())
     plan = Plan(loaded, dataset, as_key(encrypt_with), seeds)
-    jobs, runtime = plan.jobs(only), Runtime.choose(device, backend, precision, training=True)
+    jobs, choice = plan.jobs(only), (device, backend, precision)
+    Runtime.choose(*choice, training=True)  # a wrong choice is refused before any work
     pictures = sample_pictures(take_split(dataset, "test"), plan)
     file = results_file(plan, Path(output))
     for report in map(file.with_suffix, _REPORTS):
@@ -70,7 +71,8 @@ def study(
             stored = {name: result.model_dump(mode="json") for name, result in results.items()}
             document = summary | {"results": stored}
             write_atomic(file, json.dumps(document, indent=1) + "\n", overwrite=True)
-            texts = to_markdown(document), to_latex(document), to_html(document, pictures)
+            texts = [to_markdown(document).encode(), to_latex(document).encode()]
+            texts.append(to_html(document, pictures))
             for suffix, text in zip(_REPORTS, texts, strict=True):
                 # The page shows photos, so it is as private as they are.
                 private = suffix == ".html"
@@ -84,7 +86,7 @@ def study(
             seed = job.row.recipe.training.seed
             log.info("[%d/%d] %s, seed %d", number, len(pending), job.row.label, seed)
             try:
-                results[job.result] = _run(job, plan, file.parent / "runs", runtime, meteor)
+                results[job.result] = _run(job, plan, file.parent / "runs", choice, meteor)
             except VeilcapError as error:
                 log.error("error: %s is not run: %s", job.row.label, error)
                 failures[job.result] = str(error)
@@ -103,14 +105,20 @@ def known_results(plan: Plan, file: Path) -> dict[str, Result]:
     return shared | (read_results(file) if file.exists() else {})
 
 
-def _run(job: Job, plan: Plan, runs: Path, runtime: Runtime, meteor: bool) -> Result:
+def _run(job: Job, plan: Plan, runs: Path, choice: tuple[str, str, str], meteor: bool) -> Result:
+    """`choice` is the device, the back end and the precision."""
     row = job.row
-    run = train_recipe(row.recipe, plan.dataset, runs / job.run, job.route, runtime)
-    model = StoredModel(run.folder)
+    if row.trained and row.recipe.start:
+        model, run = StoredModel(row.recipe.start), Run(runs / job.run, 0, {}, [], {})
+    else:
+        runtime = Runtime.choose(*choice, training=True)
+        run = train_recipe(row.recipe, plan.dataset, runs / job.run, job.route, runtime)
+        model = StoredModel(run.folder)
+        choice = runtime.device, runtime.backend, runtime.precision
     found = evaluate(
-        Engine(model, runtime.device, runtime.backend, runtime.precision),
+        Engine(model, *choice),
         plan.dataset,
-        dataclasses.replace(job.route, damage=row.damage),
+        plan.test_route(job),
         most=row.recipe.data.photos,
         controls=row.input == "ciphertext" and not row.damage,
         meteor=meteor,
@@ -121,7 +129,7 @@ def _run(job: Job, plan: Plan, runs: Path, runtime: Runtime, meteor: bool) -> Re
     return Result(
         run=job.run,
         recipe=recipe.model_dump(mode="json"),
-        input=row.input,
+        input="lens" if row.lens else row.input,
         damage={"pixel_loss": row.damage.pixel_loss, "noise": row.damage.noise},
         test=Measured.of(found.scores),
         controls={name: Measured.of(scores) for name, scores in found.controls.items()},

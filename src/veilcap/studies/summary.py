@@ -46,7 +46,7 @@ def _rows(
     table: Table, plan: Plan, results: Mapping[str, Result], failures: Mapping[str, str]
 ) -> list[Json]:
     names = {r.label: [plan.job(r, seed).result for seed in range(plan.seeds)] for r in table.rows}
-    done = {label: [name for name in names[label] if name in results] for label in names}
+    done = {label: [x for x in dict.fromkeys(names[label]) if x in results] for label in names}
     tests = {label: [results[name].test for name in done[label]] for label in names}
     rows = []
     for row in table.rows:
@@ -55,7 +55,8 @@ def _rows(
             reasons = [failures[name] for name in names[row.label] if name in failures]
             rows.append(entry | {"not_run": reasons[0] if reasons else "its turn has not come"})
             continue
-        entry |= {"damaged": bool(row.damage)} | _figures(tests[row.label], row.against, tests)
+        entry |= {"damaged": bool(row.damage)} | ({"lens": True} if row.lens else {})
+        entry |= _figures(tests[row.label], row.against, tests)
         controls = [results[name].controls for name in done[row.label]]
         if all(controls):
             entry[OTHER_INPUTS] = _figures([c[OTHER_INPUTS] for c in controls], row.label, tests)

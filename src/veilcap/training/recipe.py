@@ -114,6 +114,11 @@ def load_recipe(
     return parsed.model_copy(update={"decoder": decoder})
 
 
+def recipe_of(model: str) -> Recipe:
+    """What a trained model's description says of its recipe."""
+    return Recipe.parse(_settings_of(model) | {"start": model}, model)
+
+
 def _settings_of(model: str) -> Table:
     stored = StoredModel(model).description.model_dump(mode="json")
     tables = {name: stored[name] for name in ("encoder", "decoder", "search")}

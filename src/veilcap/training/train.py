@@ -13,12 +13,12 @@ import torch
 
 from veilcap.backends.encoding import FrozenEncoder
 from veilcap.backends.runtime import Runtime
-from veilcap.cipher import Header, Key, read_header
+from veilcap.cipher import Header, Key, Lens, read_header
 from veilcap.cipher.ciphertext import HEAD_BYTES
 from veilcap.data import Dataset, Example, ReadOptions, read_dataset
 from veilcap.data.sentences import read_sentences
 from veilcap.errors import VeilcapError
-from veilcap.features.reader import Reader, Route, as_key, holds_ciphertext
+from veilcap.features.reader import Reader, Route, as_key, as_opener, holds_ciphertext
 from veilcap.features.store import CachedFeatures, FeatureStore, LiveFeatures, Request
 from veilcap.files import StrPath
 from veilcap.inference.splits import references_of, search_examples, take_split, usable
@@ -48,6 +48,7 @@ def train(
     read: ReadOptions | None = None,
     encrypt_with: Key | StrPath | None = None,
     key: Key | StrPath | None = None,
+    lens: Lens | StrPath | None = None,
     overwrite: bool = False,
     device: str = "auto",
     backend: str = "auto",
@@ -58,7 +59,7 @@ def train(
     `recipe` is a name or a TOML file; `settings` changes it, as in {"training.epochs": 10}.
     `start` is a trained model to go on from, and `text` a file of sentences without photos.
     The model reads ciphertexts if the data set's images are ciphertexts or `encrypt_with` is
-    given, unless `key` decrypts them.
+    given, unless `key` or `lens` decrypts them.
     """
     if start is not None:  # a Path is always a folder, never a bundled name
         name = start if isinstance(start, str) else str(Path(start).absolute())
@@ -68,7 +69,7 @@ def train(
         loaded,
         read_dataset(data, images, options=read),
         Path(output),
-        Route(encrypt_with=as_key(encrypt_with), key=as_key(key)),
+        Route(encrypt_with=as_key(encrypt_with), key=as_opener(key, lens)),
         Runtime.choose(device, backend, precision, int8=loaded.encoder.int8, training=True),
         text=read_sentences(Path(text), read.encoding) if text else (),
         overwrite=overwrite,
@@ -89,6 +90,8 @@ def train_recipe(
     expected, recipe = _settle_input(recipe, training, route)
     reader = Reader(expected, recipe.encoder.size, route)
     data = {"examples": digest_examples(training + dev), "input": expected.model_dump()}
+    if isinstance(route.key, Lens):  # its public id: another lens gives other pixels
+        data["lens"] = route.key.id
     if text:
         data["text"] = hashlib.sha256(json.dumps(text).encode()).hexdigest()
     folder, start = RunFolder(output), StoredModel(recipe.start) if recipe.start else None
@@ -190,7 +193,9 @@ def _settle_input(
             log.info("encoder.size becomes %d, the size of the ciphertexts.", header.height)
             recipe = recipe.with_encoder(size=header.height)
     elif per_photo:
-        raise VeilcapError("data.key_per_photo needs --encrypt-with, and cannot go with --key.")
+        raise VeilcapError(
+            "data.key_per_photo needs --encrypt-with, and cannot go with --key or --lens."
+        )
     else:
         return InputSettings(), recipe
     expected = InputSettings(

@@ -1,0 +1,1 @@
+"""Learning a lens without the key, and the report of what an archive gives away."""

@@ -1,0 +1,149 @@
+"""`veilcap.learn_lens`: from ciphertexts, and perhaps their photos, to a lens. It takes no key."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+import numpy as np
+from PIL import Image
+
+from veilcap.audit.alignment import find_offset, find_seam, shifted
+from veilcap.audit.groups import Group, Sample, families
+from veilcap.audit.solver import Planes, solve
+from veilcap.audit.specimens import SUFFIXES, Specimen, spectra_of, stem_of
+from veilcap.cipher import Ciphertext, Lens, Transform
+from veilcap.errors import VeilcapError
+from veilcap.files import StrPath
+from veilcap.images import read_photo
+from veilcap.progress import progress
+from veilcap.sources import PHOTO_SUFFIXES, Source, find_sources
+
+log = logging.getLogger(__name__)
+
+LEARN_FROM = 16  # more ciphertexts cost memory, and gain nothing
+TOO_FEW = "too few files: it takes one colour ciphertext, or three different grey ones"
+UNRELATED = "no two channels share their masks, as those of one key's ciphertexts would"
+NO_FIT = "the search found no mask that fits"
+
+
+@dataclass(frozen=True)
+class Attempt:
+    lens: Lens | None
+    used: list[Specimen]
+    misfit: float | None = None  # none if there was too little to search with
+    reason: str | None = None  # why there is no lens
+
+
+def learn_lens(
+    inputs: StrPath | Ciphertext | Iterable[StrPath] | Iterable[Ciphertext],
+    *,
+    plain: StrPath | None = None,
+) -> Lens:
+    """Learn a lens from ciphertexts of one key and size: files, folders, or `Ciphertext`s.
+
+    `plain` is a folder with the photos of some of the files. Raises `VeilcapError` if no lens
+    is found.
+    """
+    given = [inputs] if isinstance(inputs, str | os.PathLike | Ciphertext) else list(inputs)
+    paths = [x for x in given if not isinstance(x, Ciphertext)]
+    if paths == given:
+        return learn_from_sources(find_sources(paths, SUFFIXES), plain, Transform())[0]
+    if paths or plain is not None:
+        raise VeilcapError("Ciphertexts in memory cannot go with files, nor with `plain`.")
+    groups: dict[object, Group] = {}
+    for index, x in enumerate(x for x in given if isinstance(x, Ciphertext)):
+        about = x.key_id, x.transform, x.field.shape[1:]
+        groups.setdefault(about, Group(*about)).members.append(Specimen(f"input {index}", x.field))
+    group = _only(list(groups.values()))
+    return _required(attempt(group, [x for x in group.members if isinstance(x, Specimen)]))
+
+
+def learn_from_sources(
+    sources: Sequence[Source], plain: StrPath | None, arrays_transform: Transform
+) -> tuple[Lens, Attempt, Sample]:
+    photos = {} if plain is None else _photos_of(sources, plain)
+    sample = Sample([x for x in sources if plain is None or x.name in photos], arrays_transform)
+    group = _only(sample.groups)
+    specimens = sample.load(group, LEARN_FROM)
+    if not specimens:
+        raise VeilcapError("no ciphertext could be read")
+    result = attempt(group, specimens, photos)
+    return _required(result), result, sample
+
+
+def attempt(
+    group: Group, specimens: Sequence[Specimen], photos: Mapping[str, Source] | None = None
+) -> Attempt:
+    related, _ = families(specimens)
+    if not related or (len(specimens) > 1 and sum(len(x.field) for x in related[0]) == 1):
+        return Attempt(None, [], reason=UNRELATED)
+    used = related[0][:LEARN_FROM]
+    spectra = spectra_of(used, group.transform)
+    known = np.concatenate([_planes(photos[x.file], x) for x in used]) if photos else None
+    if known is None and np.abs(spectra).std(axis=(1, 2)).max() < 1e-3 * np.abs(spectra).mean():
+        log.warning(
+            "warning: this is one bright pixel, taken to be the top left one. If it is another, "
+            "the photos come out shifted: give the photo with --plain."
+        )
+        known = np.zeros(spectra.shape, np.float32)
+        known[:, 0, 0] = np.abs(spectra[:, 0, 0]) * np.sqrt(spectra[0].size)
+    with progress("learning a lens", None, "step") as bar:
+        solution = solve(spectra, known, bar.update)
+    if solution is None:
+        return Attempt(None, used, reason=TOO_FEW)
+    if not solution.found:
+        hint = ". Check that --plain holds these very photos" if photos else ""
+        return Attempt(None, used, solution.misfit, NO_FIT + hint)
+    pictures = np.abs(Transform().inverse(spectra * solution.mask.conj()))
+    shift = find_seam(pictures) if known is None else find_offset(pictures, known)
+    lens = Lens(shifted(solution.mask, shift), group.key_id, group.transform)
+    return Attempt(lens, used, solution.misfit)
+
+
+def _required(result: Attempt) -> Lens:
+    if result.lens is None:
+        raise VeilcapError(f"not recovered: {result.reason}. That is no sign of safety.")
+    return result.lens
+
+
+def _only(groups: Sequence[Group]) -> Group:
+    if not groups:
+        raise VeilcapError("no ciphertext could be read")
+    if len(groups) > 1:
+        some = ", ".join(f"{x.name} (as {x.members[0].name})" for x in groups[:3])
+        raise VeilcapError(
+            f"not recovered: a lens is for one key and size, and the inputs have {len(groups):,}, "
+            f"such as {some}. Name the files of one, or run `veilcap audit`, which tries each."
+        )
+    return groups[0]
+
+
+def _photos_of(sources: Sequence[Source], plain: StrPath) -> dict[str, Source]:
+    """By ciphertext: a/b.jpg.drpe goes with a/b.jpg or a/b.jpg.png, and b.npy with b.png."""
+    photos = find_sources([plain], PHOTO_SUFFIXES)
+    by_name = {x.name.rpartition(".")[0]: x for x in photos} | {x.name: x for x in photos}
+    if len(photos) == len(sources) == 1:
+        return {sources[0].name: photos[0]}
+    pairs = {x.name: by_name[stem_of(x.name)] for x in sources if stem_of(x.name) in by_name}
+    if not pairs:
+        example = sources[0].name if sources else "a/b.jpg.drpe"
+        raise VeilcapError(
+            f"{plain}: holds the photo of none of the ciphertexts. "
+            f"That of {example} would be {PurePosixPath(stem_of(example))}."
+        )
+    return pairs
+
+
+def _planes(source: Source, specimen: Specimen) -> Planes:
+    channels, height, width = specimen.field.shape
+    pixels = read_photo(source.read(), source.name, height if height == width else None)
+    image = Image.fromarray(pixels).convert("RGB" if channels == 3 else "L")
+    values = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32)
+    planes = np.ascontiguousarray(values.reshape(height, width, channels).transpose(2, 0, 1))
+    if not planes.any():
+        raise VeilcapError(f"{source.name}: is all black, and so says nothing about the masks")
+    # Encryption keeps the norm, so this undoes whatever scale the ciphertext has.
+    scaled: Planes = planes * (np.linalg.norm(specimen.field) / np.linalg.norm(planes))
+    return scaled

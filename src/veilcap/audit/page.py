@@ -1,0 +1,31 @@
+"""The audit as one HTML page that needs nothing else."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from veilcap.audit.figures import Json
+from veilcap.audit.findings import Finding
+from veilcap.images import Pixels, encode_picture
+from veilcap.pages import data_url, render
+
+_LARGE, _SMALL = 320, 64  # the longer side of a picture on the page
+
+
+def to_html(document: Json, findings: Sequence[Finding]) -> bytes:
+    return render(
+        Path(__file__).with_suffix(".html"),
+        report=document,
+        findings=findings,
+        recovered=[finding for finding in findings if finding.lens],
+        large=lambda name, pixels: _picture(name, pixels, _LARGE),
+        small=lambda name, pixels: _picture(name, pixels, _SMALL),
+    )
+
+
+def _picture(name: str, pixels: Pixels, side: int) -> str:
+    if name != "recovered":  # noise is thinned out, since averaging would turn it grey
+        step = -(-max(pixels.shape[:2]) // side)
+        pixels = np.ascontiguousarray(pixels[::step, ::step])
+    return data_url(encode_picture(pixels, "JPEG", side))

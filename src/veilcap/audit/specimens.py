@@ -1,0 +1,102 @@
+"""Ciphertexts in one form, whether from our own files or from a researcher's arrays."""
+
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilcap.cipher import Ciphertext, Transform
+from veilcap.cipher.arrays import parse_arrays
+from veilcap.cipher.transforms import Field
+from veilcap.errors import FormatError
+from veilcap.sources import CIPHERTEXT_SUFFIX, Source
+
+SUFFIXES = frozenset({CIPHERTEXT_SUFFIX, ".mat", ".npy", ".npz"})
+_LEAST_SIDE = 5  # so that an axis of channels is never taken for a side
+
+
+@dataclass(frozen=True, eq=False)
+class Specimen:
+    """One encrypted photo."""
+
+    file: str
+    field: Field = field(repr=False)  # (1 or 3, height, width)
+    part: str = ""  # which of its file's photos it is, if there are several
+
+    @property
+    def name(self) -> str:
+        return f"{self.file}#{self.part}" if self.part else self.file
+
+    @property
+    def stem(self) -> str:
+        """Its photo's name: a/b.jpg for a/b.jpg.drpe."""
+        return stem_of(self.file) + (f"-{self.part}" if self.part else "")
+
+
+def stem_of(name: str) -> str:
+    suffix = PurePosixPath(name).suffix
+    return name.removesuffix(suffix) if suffix.lower() in SUFFIXES else name
+
+
+def from_ciphertext(source: Source) -> Specimen:
+    return Specimen(source.name, Ciphertext.load(source).field)
+
+
+def spectra_of(specimens: list[Specimen], transform: Transform) -> Field:
+    """Every channel's N·F(M·p), whatever the domain."""
+    return np.concatenate([Transform().forward(transform.as_fourier(x.field)) for x in specimens])
+
+
+def from_arrays(source: Source) -> list[Specimen]:
+    """Every complex picture in a .npy, .npz or .mat file, but for phase masks."""
+    arrays = parse_arrays(source.read(), source.name)
+    arrays = {name: np.squeeze(array) for name, array in arrays.items() if array.dtype.kind == "c"}
+    # A saved workspace may hold the key itself, which must stay out of the report.
+    pictures = {
+        name: array
+        for name, array in arrays.items()
+        if array.ndim >= 2 and not np.allclose(np.abs(array), 1, atol=1e-3)
+    }
+    if not pictures:
+        raise FormatError(
+            f"{source.name}: holds no ciphertext. That is a complex array of two or more axes: "
+            "an amplitude or a phase alone, or a mask, will not do."
+        )
+    specimens = []
+    for name, array in pictures.items():
+        stack = _as_stack(array, source.name)
+        for number, planes in enumerate(stack, 1):
+            with np.errstate(over="ignore"):
+                values = np.array(planes, np.complex64, order="C")
+            if not np.abs(values).max() < 1e15:  # its square must fit single precision
+                raise FormatError(f"{source.name}: holds NaN, infinite or huge values")
+            part = [name] * (len(pictures) > 1) + [str(number)] * (len(stack) > 1)
+            specimens.append(Specimen(source.name, values, "-".join(part)))
+    return specimens
+
+
+def _as_stack(array: NDArray[Any], name: str) -> NDArray[Any]:
+    """(photos, 1 or 3, height, width), from NumPy's usual layouts and MATLAB's."""
+    match array.shape:
+        case (_, _):
+            stack = array[None, None]
+        case (first, middle, last):
+            in_front = middle == last or (first != middle and first < last)
+            planes = array if in_front else np.moveaxis(array, 2, 0)
+            stack = planes[None] if len(planes) == 3 else planes[:, None]
+        case (_, 3, _, _):
+            stack = array
+        case (_, _, 3, _):
+            stack = array.transpose(3, 2, 0, 1)
+        case (_, _, _, 3):
+            stack = array.transpose(0, 3, 1, 2)
+        case _:
+            stack = np.empty((0, 0, 0, 0))
+    if min(stack.shape[2:]) < _LEAST_SIDE:
+        raise FormatError(
+            f"{name}: an array of shape {array.shape} is neither a picture, grey or of three "
+            f"channels and at least {_LEAST_SIDE} pixels a side, nor a stack of them"
+        )
+    return stack
