@@ -1,10 +1,16 @@
 """Progress on standard error. Notices go through `logging`, under the name "veilcap"."""
 
+import os
 import sys
 from typing import TYPE_CHECKING, NoReturn
 
 if TYPE_CHECKING:
     from tqdm import tqdm
+
+
+def is_follower() -> bool:
+    """Whether torchrun started this process, and another one speaks for it."""
+    return "TORCHELASTIC_RUN_ID" in os.environ and os.environ.get("RANK", "0") != "0"
 
 
 def progress(label: str, total: int | None, unit: str, done: int = 0) -> "tqdm[NoReturn]":
@@ -14,6 +20,7 @@ def progress(label: str, total: int | None, unit: str, done: int = 0) -> "tqdm[N
     on_terminal = sys.stderr.isatty()
     return tqdm(
         desc=label,
+        disable=is_follower(),
         total=total,
         initial=done,
         unit=unit,

@@ -17,6 +17,7 @@ from veilcap.cli.model_options import (
     LensFile,
     Precision,
 )
+from veilcap.progress import is_follower
 
 Start = Annotated[
     str | None, typer.Option("--from", metavar="M", help="Go on from this trained model.")
@@ -65,10 +66,13 @@ def train(
         key=key,
         lens=lens,
         overwrite=overwrite,
+        distributed=True,
         device=device,
         backend=backend,
         precision=precision,
     )
+    if is_follower():
+        return
     typer.echo(
         f"{run.folder}: kept epoch {run.best_epoch} of {len(run.log)}, with dev BLEU-4 "
         f"{100 * run.dev['Bleu_4']:.1f} and CIDEr {100 * run.dev['CIDEr']:.1f} (x100)"

@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
-from functools import partial
+from functools import reduce
 from importlib.metadata import version
 from typing import Any
 
@@ -20,15 +20,15 @@ import torch
 from veilcap.backends.runtime import Runtime
 from veilcap.errors import VeilcapError
 from veilcap.features.store import FeatureStore
-from veilcap.models.decoders.transformer import TransformerDecoder
 from veilcap.models.folder import save_model
 from veilcap.models.model import Model
 from veilcap.models.weights import load_tensors, save_tensors
 from veilcap.progress import progress
+from veilcap.training.batch_loss import BatchLoss
 from veilcap.training.batches import Batch, Batches
-from veilcap.training.objectives import SelfCritical, likelihood
 from veilcap.training.optimiser import Optimiser, epochs_since_best, rate_factor
 from veilcap.training.run import RunFolder
+from veilcap.training.team import ALONE, Team
 
 log = logging.getLogger(__name__)
 
@@ -47,32 +47,23 @@ class Position:
 
 class Trainer:
     def __init__(
-        self, model: Model, store: FeatureStore, batches: Batches, runtime: Runtime
+        self,
+        model: Model,
+        store: FeatureStore,
+        batches: Batches,
+        runtime: Runtime,
+        team: Team = ALONE,
     ) -> None:
-        self.model, self.store, self.batches, self.runtime = model, store, batches, runtime
+        self.model, self.store, self.batches, self.team = model, store, batches, team
         self.settings = batches.recipe.training
         self.optimiser = Optimiser(model, self.settings)
         self.position = Position()
-        self.self_critical = None
-        if self.settings.objective == "self-critical":
-            self.self_critical = SelfCritical(batches, model.description.search.max_words)
-        if batches.texts and not isinstance(model.decoder, TransformerDecoder):
-            raise VeilcapError("Only the transformer and concept decoders learn from text alone.")
+        self._loss_of = BatchLoss(model, store, batches, runtime, team).for_team()
 
     def step(self, batch: Batch, factor: float = 1.0) -> tuple[float, int]:
         """Learn from one batch. Returns the photos' `Loss.shown` and `Loss.size`."""
-        decoder, device = self.model.decoder, self.runtime.device
-        features = self.model.adapt(self.store.get(batch.requests, decoder.needs_grid))
-        with self.runtime.autocast():
-            if self.self_critical:
-                total, shown, size = self.self_critical(decoder, features, batch)
-            else:
-                predict = partial(decoder, features)
-                total, shown, size = likelihood(predict, batch.captions, device)
-            if batch.sentences and isinstance(decoder, TransformerDecoder):
-                rows = [[sentence] for sentence in batch.sentences]
-                text = likelihood(decoder.score_text, rows, device)
-                total = total + self.settings.text_weight * text.value
+        terms, shown, size = self._loss_of(batch)
+        total = reduce(torch.add, (term.value for term in terms))
         if not math.isfinite(total.item()):
             raise VeilcapError("The loss is no longer finite. Lower training.learning_rate.")
         self.optimiser.step(total, factor)
@@ -83,7 +74,7 @@ class Trainer:
     ) -> dict[str, Any]:
         """Train to the end, from the saved state if there is one. Returns the best log entry."""
         stamp = {"veilcap": version("veilcap"), "data": data_digest}
-        if folder.state.exists():
+        if self.team.lead(folder.state.exists):
             self._restore(folder, stamp)
         while not self._should_stop():
             factor = self._train_epoch(lambda: self._save(folder, stamp))
@@ -122,7 +113,8 @@ class Trainer:
         with progress(label, len(plan), "step", position.steps) as bar:
             for step in range(position.steps, len(plan)):
                 began = time.monotonic()
-                torch.manual_seed(random.Random(f"{settings.seed} {epoch} {step}").getrandbits(32))
+                seed = random.Random(f"{settings.seed} {epoch} {step}").getrandbits(32)
+                torch.manual_seed(seed + self.team.rank)
                 loss, tokens = self.step(plan[step], factor_at(step))
                 position.steps += 1
                 position.tokens += tokens
@@ -150,6 +142,8 @@ class Trainer:
             "peak_memory_mb": _peak_memory_mb(),
         }
         self.position = Position([*position.log, entry])
+        if not self.team.leads:
+            return
         if best := epochs_since_best(self._dev_scores()) == 0:
             save_model(self.model, folder.model)
         folder.write_log(self.position.log)
@@ -160,12 +154,14 @@ class Trainer:
         )
 
     def _save(self, folder: RunFolder, stamp: dict[str, str]) -> None:
+        if not self.team.leads:
+            return
         parts = {"model": self.model.own_weights(), "optimiser": self.optimiser.tensors()}
         tensors = {f"{part}/{name}": x for part in parts for name, x in parts[part].items()}
         save_tensors(folder.state, tensors, {"stamp": stamp, "position": asdict(self.position)})
 
     def _restore(self, folder: RunFolder, stamp: dict[str, str]) -> None:
-        tensors, notes = load_tensors(folder.state)
+        tensors, notes = self.team.lead(lambda: load_tensors(folder.state))
         if notes["stamp"] != stamp:
             cause = (
                 f"was saved by veilcap {notes['stamp']['veilcap']}, which alone can resume it"

@@ -15,8 +15,13 @@ from veilcap.training.batches import Batch, Batches, Tokens, as_tensors
 from veilcap.training.reward import CiderReward
 
 
-class Loss(NamedTuple):
+class Mean(NamedTuple):
     value: Tensor
+    over: int  # how many tokens or captions
+
+
+class Loss(NamedTuple):
+    terms: list[Mean]  # their sum is minimised
     shown: float  # for the log: the cross-entropy per token, or minus the mean reward
     size: int  # of the tokens or samples that `shown` is a mean over
 
@@ -43,12 +48,16 @@ def likelihood(
     predict: Callable[[Tensor, Tensor], Prediction],
     captions: list[list[Tokens]],
     device: str,
+    penalty_per_caption: bool = False,
 ) -> Loss:
     inputs, targets = (part.to(device) for part in as_tensors(captions))
     mask = targets != PAD
     logits, penalty = predict(inputs, mask)
     cross_entropy = CrossEntropy.apply(logits, targets[mask])
-    return Loss(cross_entropy + penalty, cross_entropy.item(), len(logits))
+    terms = [Mean(cross_entropy, len(logits))]
+    if isinstance(penalty, Tensor):
+        terms.append(Mean(penalty, sum(map(len, captions)) if penalty_per_caption else len(logits)))
+    return Loss(terms, cross_entropy.item(), len(logits))
 
 
 class SelfCritical:
@@ -81,7 +90,8 @@ class SelfCritical:
         # Over the tokens that can be sampled. Otherwise the loss falls as <unk> grows likelier.
         surprise = F.cross_entropy(next_token_scores(logits), targets[mask], reduction="none")
         advantage = (rewards - others)[..., None].expand_as(mask)[mask]
-        return Loss((advantage * surprise).mean(), -rewards.mean().item(), rewards.numel())
+        term = Mean((advantage * surprise).mean(), len(surprise))
+        return Loss([term], -rewards.mean().item(), rewards.numel())
 
     @torch.no_grad()
     def _sample(self, decoder: Decoder, features: Features) -> Tensor:

@@ -3,9 +3,9 @@
 import hashlib
 import json
 import logging
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,7 @@ from veilcap.training.building import Builder, calibrate
 from veilcap.training.loop import Trainer
 from veilcap.training.recipe import Recipe, load_recipe
 from veilcap.training.run import Result, Run, RunFolder
+from veilcap.training.team import ALONE, SharedFeatures, Team, join
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,7 @@ def train(
     key: Key | StrPath | None = None,
     lens: Lens | StrPath | None = None,
     overwrite: bool = False,
+    distributed: bool = False,
     device: str = "auto",
     backend: str = "auto",
     precision: str = "auto",
@@ -59,21 +61,26 @@ def train(
     `recipe` is a name or a TOML file; `settings` changes it, as in {"training.epochs": 10}.
     `start` is a trained model to go on from, and `text` a file of sentences without photos.
     The model reads ciphertexts if the data set's images are ciphertexts or `encrypt_with` is
-    given, unless `key` or `lens` decrypts them.
+    given, unless `key` or `lens` decrypts them. With `distributed`, the processes that torchrun
+    started train this one run together.
     """
     if start is not None:  # a Path is always a folder, never a bundled name
         name = start if isinstance(start, str) else str(Path(start).absolute())
         settings = {**(settings or {}), "start": name}
     loaded, read = load_recipe(recipe, budget, settings), read or ReadOptions()
-    return train_recipe(
-        loaded,
-        read_dataset(data, images, options=read),
-        Path(output),
-        Route(encrypt_with=as_key(encrypt_with), key=as_opener(key, lens)),
-        Runtime.choose(device, backend, precision, int8=loaded.encoder.int8, training=True),
-        text=read_sentences(Path(text), read.encoding) if text else (),
-        overwrite=overwrite,
-    )
+    route = Route(encrypt_with=as_key(encrypt_with), key=as_opener(key, lens))
+    chosen = Runtime.choose(device, backend, precision, int8=loaded.encoder.int8, training=True)
+    with join(chosen) if distributed else nullcontext((ALONE, chosen)) as (team, runtime):
+        return train_recipe(
+            loaded,
+            read_dataset(data, images, options=read),
+            Path(output),
+            route,
+            runtime,
+            text=read_sentences(Path(text), read.encoding) if text else (),
+            overwrite=overwrite,
+            team=team,
+        )
 
 
 def train_recipe(
@@ -85,6 +92,7 @@ def train_recipe(
     *,
     text: Sequence[str] = (),
     overwrite: bool = False,
+    team: Team = ALONE,
 ) -> Run:
     training, dev = (take_split(dataset, name, recipe.data.photos) for name in ("train", "dev"))
     expected, recipe = _settle_input(recipe, training, route)
@@ -98,11 +106,14 @@ def train_recipe(
     if start:
         _check_start(start, recipe, expected, output)
         data["start"] = start.identity
-    with folder.locked():
-        if resuming := folder.has_progress() and not overwrite:
-            recipe = recipe.pinned_to(folder.recipe().encoder)
-            folder.require_same(recipe, data)
-            if run := folder.finished():
+    if any(theirs != (recipe, data) for theirs in team.gather((recipe, data))):
+        raise VeilcapError("The processes were given different recipes, data or keys.")
+    with ExitStack() as held:
+        team.lead(lambda: held.enter_context(folder.locked()))
+        if resuming := team.lead(folder.has_progress) and not overwrite:
+            recipe = recipe.pinned_to(team.lead(folder.recipe).encoder)
+            team.lead(lambda: folder.require_same(recipe, data))
+            if run := team.lead(folder.finished):
                 log.info("%s has finished already.", output)
                 return run
 
@@ -112,7 +123,7 @@ def train_recipe(
             encoder.load_state_dict(start.model.encoder.state_dict())
             encoder.ranges = start.description.int8_ranges
         if recipe.encoder.int8 and not encoder.ranges:
-            encoder.ranges = calibrate(encoder, reader, training)
+            encoder.ranges = team.lead(lambda: calibrate(encoder, reader, training))
         recipe = recipe.pinned_to(encoder.to(runtime.device).settings)
         store: FeatureStore = (
             LiveFeatures(encoder, reader, runtime)
@@ -121,18 +132,20 @@ def train_recipe(
                 FrozenEncoder(encoder.spec, lambda: encoder, runtime), reader, len(training + dev)
             )
         )
+        store = SharedFeatures(store, team) if team.size > 1 else store
         (training, skipped), (dev, skipped_dev) = usable(training, store), usable(dev, store)
         builder = Builder(recipe, training, text, start.model if start else None)
         model = builder.build(expected, encoder).to(runtime.device)
         batches = Batches(training, model.vocabulary, recipe, builder.texts)
-        trainer = Trainer(model, store, batches, runtime)
-        if not (resuming and folder.state.exists()):
+        trainer = Trainer(model, store, batches, runtime, team)
+        if not (resuming and team.lead(folder.state.exists)):
             builder.fit_to_features(model, store, runtime)
         if not resuming:  # last, so that a mistake above costs no earlier run
-            folder.start(recipe, data)
+            team.lead(lambda: folder.start(recipe, data))
         log.info(
             f"Training on {len(training):,} {expected.kind}s, choosing on {len(dev):,}; "
-            f"{len(model.vocabulary):,} tokens; {runtime.device}, {runtime.precision}."
+            f"{len(model.vocabulary):,} tokens; {runtime.device}, {runtime.precision}"
+            + (f"; {team.size} processes." if team.size > 1 else ".")
         )
 
         references = references_of(dev, model.vocabulary)
@@ -143,15 +156,15 @@ def train_recipe(
             return model.search(features, model.description.search)
 
         def validate() -> dict[str, float]:
-            words, found = model.vocabulary, search_examples(dev, search)
-            captions = {id: words.for_scoring(words.decode(x.tokens)) for id, x in found.items()}
-            return references.score(captions, meteor=False).corpus
+            words, parts = model.vocabulary, team.gather(search_examples(team.share(dev), search))
+            found = ChainMap(*parts)
+            captions = {x.id: words.for_scoring(words.decode(found[x.id].tokens)) for x in dev}
+            return team.lead(lambda: references.score(captions, meteor=False).corpus)
 
         best = trainer.run(folder, validate, digest_examples(training + dev))
-        folder.finish(
-            Result(best_epoch=best["epoch"], dev=best["dev"], skipped=skipped | skipped_dev)
-        )
-        run = folder.finished()
+        result = Result(best_epoch=best["epoch"], dev=best["dev"], skipped=skipped | skipped_dev)
+        team.lead(lambda: folder.finish(result))
+        run = team.lead(folder.finished)
         assert run is not None
         return run
 
