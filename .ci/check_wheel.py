@@ -1,4 +1,4 @@
-"""Build the wheel, install it outside the checkout, and use it. Arguments go to pip."""
+"""Build the wheel, install it elsewhere with no extra, and use it. Arguments go to pip."""
 
 import json
 import os

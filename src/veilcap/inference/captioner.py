@@ -15,6 +15,20 @@ from veilcap.inference.job import CaptionJob, Engine, Item
 from veilcap.models.folder import StoredModel
 from veilcap.sources import INPUT_SUFFIXES, find_sources
 
+Inputs = Photo | Ciphertext | Iterable[Photo | Ciphertext]
+
+
+def as_items(inputs: Inputs) -> list[Item]:
+    """An item for each input, and for each file in a folder."""
+    single = (str, os.PathLike, bytes, Image.Image, np.ndarray, Ciphertext)
+    items: list[Item] = []
+    for index, given in enumerate([inputs] if isinstance(inputs, single) else inputs):
+        if isinstance(given, str | os.PathLike):
+            items += [Item(s.name, s) for s in find_sources([given], INPUT_SUFFIXES)]
+        else:
+            items.append(Item(f"input {index}", given))
+    return items
+
 
 class Captioner:
     """A trained model, ready to caption. Get one from `veilcap.load`."""
@@ -24,7 +38,7 @@ class Captioner:
 
     def caption(
         self,
-        inputs: Photo | Ciphertext | Iterable[Photo | Ciphertext],
+        inputs: Inputs,
         *,
         key: Key | StrPath | None = None,
         lens: Lens | StrPath | None = None,
@@ -37,16 +51,9 @@ class Captioner:
         An input is a file, a folder, the URL of either, a file's bytes, a Pillow image, a uint8
         array or a `Ciphertext`. With `key` or `lens`, ciphertexts are decrypted in memory.
         """
-        single = (str, os.PathLike, bytes, Image.Image, np.ndarray, Ciphertext)
-        items: list[Item] = []
-        for index, given in enumerate([inputs] if isinstance(inputs, single) else inputs):
-            if isinstance(given, str | os.PathLike):
-                items += [Item(s.name, s) for s in find_sources([given], INPUT_SUFFIXES)]
-            else:
-                items.append(Item(f"input {index}", given))
         route = Route(key=as_opener(key, lens), allow_other_key=allow_other_key)
         job = CaptionJob(self._engine, route, beam, length_penalty)
-        return [outcome.caption for outcome in job.run(items)]
+        return [outcome.caption for outcome in job.run(as_items(inputs))]
 
 
 def load(

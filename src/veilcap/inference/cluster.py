@@ -32,7 +32,9 @@ def connected(address: str) -> Iterator[None]:
         _knock(address)
     # Ray reads these as it is imported, and its processes inherit them.
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # Ray Data sets off its own warnings
     if address == LOCAL:
+        os.environ.setdefault("RAY_worker_niceness", "0")
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback, on Linux too
         # Or any user of this machine could run code in it, and read the key.
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}

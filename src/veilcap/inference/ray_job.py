@@ -23,7 +23,6 @@ from veilcap.sources import Source
 
 _FEWEST, _MOST = 16, 512  # inputs in a task, which is what a dying worker takes with it
 _TASKS_EACH = 16
-_RETRIES = 5  # a photo that kills every worker must not hold the job for ever
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,16 +89,15 @@ def _captions(order: Order, items: list[Item]) -> Iterator[Caption]:
     stored = StoredModel(order.stored.folder, _absolute(order.stored.encoder_data))
     files = {name: (stored.folder / name).read_bytes() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)}
     threads = min(max(cpus // gpus, 1), 8) if gpus else 1  # to decode for a GPU
-    # By reference, since Ray Data writes an operator's arguments to its logs.
+    # Passed by reference, so that no log of an operator's arguments can hold the key.
     kit = ray.put(_Kit(replace(order, stored=stored), files, len(items), threads))
     results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
         Worker,
         fn_constructor_args=([kit],),
         batch_size=None,
-        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=workers),
+        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=len(tasks)),
         num_cpus=1,
         num_gpus=1 if gpus else 0,
-        max_task_retries=_RETRIES,
     )
     try:
         for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
