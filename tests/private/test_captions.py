@@ -1,0 +1,160 @@
+"""Captions on shares, and what the servers can see of them."""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from scipy.stats import chisquare
+
+import veilcap
+from veilcap.data.vocabulary import END, UNKNOWN
+from veilcap.errors import VeilcapError
+from veilcap.models.description import DecoderChoice, InputSettings
+from veilcap.models.encoder import Encoder
+from veilcap.models.folder import StoredModel, save_model
+from veilcap.models.model import Model
+from veilcap.private.folding import fold
+from veilcap.private.job import Job
+
+WATCHED = """
+import sys
+from veilcap.cli import main
+try:
+    main(sys.argv[1:])
+finally:
+    print([name for name in ("torch", "spu", "jax", "onnxruntime") if name in sys.modules])
+"""
+
+
+def run_watched(*arguments, **options):
+    command = [sys.executable, "-c", WATCHED, "private", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
+    *lines, imported = done.stdout.splitlines()
+    return done, lines, imported
+
+
+def test_the_demo_gives_the_plain_captions_through_three_processes(
+    tiny_model, plain, drawings, tmp_path
+):
+    photos = sorted(drawings.glob("photos/test-*"))[:9]  # with the bad one, two requests
+    (bad := tmp_path / "bad.jpg").write_text("no photo")
+    (scratch := tmp_path / "scratch").mkdir()
+    done, lines, imported = run_watched(
+        *("demo", bad, *photos, "--model", tiny_model, "--format", "jsonl"),
+        cwd=scratch,
+        env=os.environ | {"TMPDIR": str(scratch)},
+    )
+    assert done.returncode == 1, done.stderr
+    assert "gives no privacy" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert "torch" not in imported
+    failure, *found = map(json.loads, lines)
+    assert list(failure) == ["file", "error"]
+    expected = plain.caption(photos)
+    assert len({x.caption for x in expected}) > 2
+    for line, x in zip(found, expected, strict=True):
+        confidence = pytest.approx(x.confidence, abs=0.005)
+        assert line == dict(file=x.file, caption=x.caption, confidence=confidence, model="tiny")  # noqa: C408
+    assert [x.name for x in scratch.rglob("*") if not x.is_dir()] == []
+
+
+def test_the_client_imports_no_model_and_decrypts_for_itself(
+    rig, plain, drawings, key_file, tmp_path
+):
+    photo, hidden = next(drawings.glob("photos/test-*")), tmp_path / "a.drpe"
+    veilcap.encrypt(photo, key := veilcap.Key.load(key_file)).save(hidden)
+    done, lines, imported = run_watched("caption", hidden, "--key", key_file, cwd=rig.folder)
+    assert (done.returncode, imported) == (0, "[]"), done.stderr
+    assert lines == [f"a.drpe\t{plain.caption(hidden, key=key)[0].caption}"]
+
+
+def test_an_output_file_is_kept_and_resumed(rig, cli, plain, drawings, tmp_path):
+    photo, output = next(drawings.glob("photos/test-*")), tmp_path / "out.txt"
+    command = "private", "caption", photo, "--cluster", rig.file, "-o", output
+    assert cli(*command).code == 0
+    assert "already exists" in cli(*command).err
+    assert "1 of 1 are done" in cli(*command, "--resume").err
+    assert output.read_text() == f"{photo.name}\t{plain.caption(photo)[0].caption}\n"
+
+
+def test_a_server_sees_fresh_noise_and_the_same_traffic(rig, monkeypatch, caplog, pair):
+    seen, run = {rank: [] for rank in range(3)}, Job.run
+
+    def watched(job, computation, pixels, *others):
+        seen[job._rank].append(pixels.copy())
+        return run(job, computation, pixels, *others)
+
+    monkeypatch.setattr(Job, "run", watched)
+    caplog.set_level(logging.DEBUG, "veilcap")
+    black = np.zeros((1, 32, 32, 3))
+    replies = [rig.client().request(pixels) for pixels in (black, black, *pair[0])]
+    captions = [reply.captions[0][0] for reply in replies]
+    assert captions[2:] == pair[1]
+
+    for first, again, *_ in seen.values():
+        assert not (first == again).any()
+        for numbers in (first, first[..., 0] + first[..., 1], first - again):
+            for byte in np.frombuffer(numbers.tobytes(), np.uint8).reshape(-1, 8).T:
+                assert chisquare(np.bincount(byte, minlength=256)).pvalue > 1e-9
+    # SPU draws lots for the servers' roles, so it is the sum over the links that is fixed.
+    assert len({tuple(np.sum(reply.traffic, axis=0)) for reply in replies}) == 1
+    assert all(messages > 100 for messages, _ in replies[0].traffic)
+    assert "1 photo" in caplog.text
+    assert not {"circle", "cross", "square", "page"} & set(caplog.text.split())
+
+
+def test_the_search_rules_hold_on_shares(tiny_model, empty_rig, pair, tmp_path):
+    """A model that would loop, say <unk> and stop at "a" takes the plain search's way out."""
+    model = StoredModel(tiny_model).model
+    with torch.no_grad():
+        model.decoder.to_logits.gain *= 0.1
+        a, on, page = model.vocabulary.ids_of(["a", "on", "page"])
+        model.decoder.to_logits.bias[[UNKNOWN, a, on, END, page]] = torch.tensor(
+            [30.0, 24, 18, 12, 6]
+        )
+    save_model(model, tmp_path / "loops")
+    for rank in range(3):
+        empty_rig.start(rank, *fold(StoredModel(tmp_path / "loops")))
+    pixels = (pair[0][0][0] * 255).round().astype(np.uint8)
+    [expected] = veilcap.load(tmp_path / "loops", backend="torch").caption(pixels)
+    assert expected.caption.startswith("A on a on page")
+    assert empty_rig.client().caption(pixels)[0].caption == expected.caption
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "reason"),
+    [
+        ("decoder", {"name": "baseline", "hidden": 8, "embedding": 8}, "its decoder is `baseline`"),
+        ("decoder", {"name": "conv", "width": 8, "blocks": 2}, "its decoder has 2 blocks"),
+        ("decoder", {"name": "conv", "width": 8, "attention": True}, "its decoder has attention"),
+        ("encoder", {"name": "timm/test_efficientnet"}, "its encoder is timm/test_efficientnet"),
+        ("encoder", {"size": 40}, "an encoder.size that 32 divides"),
+        ("input", {"kind": "ciphertext"}, "it reads ciphertexts"),
+    ],
+)
+def test_another_shape_is_refused_with_the_reason(tiny_model, tmp_path, part, change, reason):
+    description = StoredModel(tiny_model).description
+    kinds = {
+        "decoder": lambda: DecoderChoice(**change).resolved(""),
+        "input": lambda: InputSettings(**change),
+    }
+    new = kinds[part]() if part in kinds else description.encoder.model_copy(update=change)
+    description = description.model_copy(update={part: new})
+    save_model(Model(description, Encoder(description.encoder, "photo"), ""), tmp_path)
+    with pytest.raises(VeilcapError, match=f"cannot run on shares, because .*{reason}"):
+        fold(StoredModel(tmp_path))
+
+
+@pytest.mark.parametrize(
+    "command", [["init"], ["serve", "--identity", "a.key"], ["caption", "a.jpg"], ["demo", "a.jpg"]]
+)
+def test_without_the_extra_each_command_says_what_to_install(cli, monkeypatch, command):
+    for name in ("spu", "cryptography"):
+        monkeypatch.setitem(sys.modules, name, None)
+    outcome = cli("private", *command)
+    assert (outcome.code, "pip install '.[private]'" in outcome.err) == (2, True)
