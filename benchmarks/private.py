@@ -5,6 +5,7 @@ python benchmarks/private.py agreement DATA [--photos 32]
 """
 
 import argparse
+import pickle
 import socket
 import threading
 import time
@@ -19,8 +20,8 @@ import numpy as np
 from veilcap.data.vocabulary import START
 from veilcap.images import read_photo
 from veilcap.private.engine import compile_for
-from veilcap.private.local import LocalCluster
-from veilcap.private.program import prepare
+from veilcap.private.local import local_cluster
+from veilcap.private.processes import Prepared, prepare
 from veilcap.private.shares import ONE, split
 
 PHOTOS = sorted((Path(__file__).parents[1] / "examples" / "photos").glob("*.jpg"))
@@ -161,21 +162,22 @@ def speed(args):
         "| Way | Photos | s | s a photo | MB | Messages | Rounds | Slow link adds, s (estimate) |"
     )
     print("| --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |")
-    program, offer = prepare(args.model)
+    _, offer = prepared = prepare(args.model)
     batches, ours, stock = sorted({1, args.batch}), {}, {}
     links = SlowLinks()
-    with LocalCluster(program, offer) as servers:
+    with local_cluster(prepared) as client:
         for photos in batches:
-            servers.client().request(load_pixels(photos, offer.size))  # the servers compile
-            ours[photos] = measure("veilcap", servers.client(), photos)
-    with LocalCluster(program, offer, address_of=links.address_of) as servers:
-        (client := servers.client()).request(load_pixels(1, offer.size))
+            client.request(load_pixels(photos, offer.size))  # the servers compile
+            ours[photos] = measure("veilcap", client, photos)
+    with local_cluster(prepared, links.address_of) as client:
+        client.request(load_pixels(1, offer.size))
         links.sizes.clear()
         slow, *_ = measure("veilcap, over slow links", client, 1)
     if not args.no_stock:
-        baseline = Stock(program, offer, batches)
-        with LocalCluster(baseline, offer.model_copy(update={"size": STOCK_SIZE})) as servers:
-            stock = {photos: measure("Stock SPU", servers.client(), photos) for photos in batches}
+        baseline = Stock(pickle.loads(prepared.computation), offer, batches)
+        larger = offer.model_copy(update={"size": STOCK_SIZE})
+        with local_cluster(Prepared(pickle.dumps(baseline), larger)) as client:
+            stock = {photos: measure("Stock SPU", client, photos) for photos in batches}
         answer = jax.jit(baseline.caption)(baseline.weights, load_pixels(1, STOCK_SIZE))[0]
         print(f"\nStock on shares: {stock[1][2][0]}\nIn the clear: {offer.read(answer)[0]}")
 
@@ -194,8 +196,8 @@ def agreement(args):
 
     files = [x.source.path for x in take_split(read_dataset(args.data), "test")[: args.photos]]
     plain = veilcap.load(args.model, precision="fp32").caption(files, beam=1)
-    with LocalCluster(*prepare(args.model)) as servers:
-        pairs = list(zip(plain, servers.client().caption(files), strict=True))
+    with local_cluster(prepare(args.model)) as client:
+        pairs = list(zip(plain, client.caption(files), strict=True))
     same = [(x, y) for x, y in pairs if y.error is None and x.caption == y.caption]
     for x, y in pairs:
         if (x, y) not in same:

@@ -166,9 +166,10 @@ def measure(model, photos, seconds):
     yield "Overload: still captioned", f"{flood_rate:.1f} photos/s", "", True
     yield "Overload: latency of a caption", latency(flood), "", True
     yield "Overload: latency of a 503", latency(flood, 503), "", True
-    first, _, last = (max(third) for third in np.array_split(memory, 3))
-    figure = f"{first:.0f} / {last:.0f} MB"
-    yield "Overload: peak memory, first / last third", figure, "≤ 10% more", last <= 1.1 * first
+    # In the first third the queue fills, and batches grow to their full size.
+    first, middle, last = (max(third) for third in np.array_split(memory, 3))
+    figure, flat = f"{first:.0f} / {middle:.0f} / {last:.0f} MB", last <= 1.05 * middle
+    yield "Overload: peak memory in each third", figure, "last ≤ 1.05 of middle", flat
     yield "Answers lost", f"{lost}", "0", not lost
     same = [
         json.loads(answer.body)["caption"] == captions[answer.photo]

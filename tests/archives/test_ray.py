@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -29,9 +30,10 @@ def run_offline(command, ray_folder, **variables):
 
 
 def test_two_workers_give_the_same_captions_though_one_is_killed(
-    cli, caption, photo_run, drawings, key_file, tmp_path, ray_folder
+    cli, caption, photo_run, drawings, tmp_path, ray_folder
 ):
-    job, home = tmp_path / "job", tmp_path / "home"
+    job, home, key_file = tmp_path / "job", tmp_path / "home", tmp_path / "my.key"
+    cli("keygen", key_file)
     cli("encrypt", drawings / "photos", "--key", key_file, "--size", 32, "-o", job / "vault")
     (job / "vault" / "broken.png").write_text("no photo")
     first = shutil.copy(drawings / "photos" / "dev-000.png", job)
@@ -52,9 +54,11 @@ def test_two_workers_give_the_same_captions_though_one_is_killed(
     assert "error: broken.png: not a readable photo" in result.stderr
     assert (result.returncode, result.stdout) == (1, caption(first, job / "vault", *options).out)
     logs = [path for path in ray_folder.glob("ray/session_2*/logs/**/*") if path.is_file()]
-    secret = max(key_file.read_text().split(), key=len).strip('"').encode()
-    assert logs
-    assert not [log for log in logs if secret in log.read_bytes()]
+    secret = tomllib.loads(key_file.read_text())["secret"]
+    spellings = secret, repr(bytes.fromhex(secret))[2:-1]
+    text = "".join(log.read_text(errors="replace") for log in logs)
+    assert "MapBatches(Worker)" in text
+    assert not [spelling for spelling in spellings if spelling in text]
 
 
 def test_a_cluster_of_its_own_resumes_a_job_and_asks_nothing_of_the_network(
@@ -62,7 +66,9 @@ def test_a_cluster_of_its_own_resumes_a_job_and_asks_nothing_of_the_network(
 ):
     caption("photos/a.png", "-o", "out.txt")
     watch = [program("strace"), "-fqq", "--seccomp-bpf", "-e", "trace=connect,bind", "-o", "calls"]
-    command = [sys.executable, "-m", "veilcap", "caption", "--ray", "photos", "-m", photo_run]
+    script = "import veilcap.cli, veilcap.inference.ray_job as r; r._MOST, r._TASKS_EACH = 3, 1\n"
+    script += "veilcap.cli.main()"  # in two rounds
+    command = [sys.executable, "-c", script, "caption", "--ray", "photos", "-m", photo_run]
     result = run_offline([*watch, *command, "-o", "out.txt", "--resume"], ray_folder)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
     assert "1 of 6 are done" in result.stderr

@@ -155,6 +155,8 @@ def test_changed_settings_are_refused(caption, photos, key_file):
         result = caption("photos", "-o", "out", "--resume", *change)
         assert (result.code, "other settings" in result.err) == (2, True)
     assert "pick one" in caption("photos", "-o", "out", "--resume", "--overwrite").err
+    os.mkfifo("photos/pipe")
+    assert "is a device or a pipe" in caption("photos", "-o", "photos/pipe", "--overwrite").err
     assert "needs -o" in caption("photos", "--resume").err
     assert Path("out").read_bytes() == before
     assert sorted(path.name for path in Path().iterdir()) == ["out", "photos"]

@@ -12,6 +12,7 @@ from veilcap import extras
 from veilcap.inference import read_ahead
 from veilcap.sources import INPUT_SUFFIXES, Source, find_sources
 from veilcap.storage import locate
+from veilcap.storage.faults import redacted
 
 
 @pytest.mark.parametrize("folder", ["s3:", "a::b", "[ab]*", "c:"])
@@ -78,6 +79,22 @@ def test_passwords_and_signatures_are_never_shown(caption, web, dead_end):
     others = [caption(f"{scheme}://me:hush@{dead_end}/a.png") for scheme in ("http", "ftp", "none")]
     assert [other.code for other in others] == [2, 2, 2]
     assert "hush" not in "".join([*written, result.err, *(other.err for other in others)])
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("s3://id:12/x@bucket/a.png", "s3://***@bucket/a.png"),
+        ("ftp://me:p@ss@host/a@2x.png", "ftp://***@host/a@2x.png"),
+        ("https://a@host:80/a1.png?1", "https://***@host:80/a1.png?***"),
+        ("zip://in::https://me:x@host/a.zip", "zip://in::https://***@host/a.zip"),
+        ("zip://::s3://bucket/a@b.zip", None),
+        ("http://host:80/a@2x.png", None),
+        ("s3://bucket/12:30@home?.png", None),
+    ],
+)
+def test_only_the_secret_is_hidden(url, shown):
+    assert redacted(url) == (shown or url)
 
 
 def test_a_missing_extra_is_named(caption, bucket, dead_end, monkeypatch):

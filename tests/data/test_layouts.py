@@ -295,3 +295,14 @@ def test_names_cannot_lead_out_of_a_folder(write, shard, picture, tmp_path, name
     for file in files:
         (example,) = read_dataset(write(files) / file, need_photos=False).examples
         assert (tmp_path / example.source.name).resolve().is_relative_to(tmp_path.resolve())
+
+
+def test_only_the_pages_tables_lose_their_guard_against_formulas(write):
+    rows = """"'=a.jpg","'+ one;'=2; ''-3",,true\nb.jpg,''+' on a sign,,true\n"""
+    photos = ["=a.jpg", "'=a.jpg", "b.jpg"]
+    for headings, expected in [
+        ("File,Caption,Confidence,Edited", {"=a.jpg": "+ one;=2; ''-3", "b.jpg": "'+' on a sign"}),
+        ("file,caption,x,y", {"'=a.jpg": "'+ one;'=2; ''-3", "b.jpg": "''+' on a sign"}),
+    ]:
+        dataset = read_dataset(write({"captions.csv": f"{headings}\n{rows}"}, photos))
+        assert captions(dataset) == {name: (text,) for name, text in expected.items()}

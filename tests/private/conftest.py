@@ -19,6 +19,7 @@ from veilcap.private import connect
 from veilcap.private.cluster import Cluster, create_cluster, server_key
 from veilcap.private.folding import fold
 from veilcap.private.links import Member
+from veilcap.private.processes import warm_up
 from veilcap.private.server import Server, listen
 
 
@@ -64,9 +65,10 @@ class Rig:
         self.file.write_text(self.file.read_text().replace("timeout = 30", "timeout = 120"))
         self.cluster = Cluster.load(self.file)
 
-    def start(self, rank, program, offer):
+    def start(self, rank, prepared):
         self.members[rank] = member = Member(self.cluster, self.folder / server_key(rank))
-        self.servers[rank] = server = Server(member, program, offer)
+        self.servers[rank] = server = Server(member, prepared)
+        warm_up()
         self._listeners.append(listener := listen(self.cluster.servers[rank].address))
 
         def serve():
@@ -95,6 +97,6 @@ def empty_rig(tmp_path):
 def rig(tmp_path_factory, folded):
     rig = Rig(tmp_path_factory.mktemp("cluster"))
     for rank in range(3):
-        rig.start(rank, *folded)
+        rig.start(rank, folded)
     yield rig
     rig.stop()

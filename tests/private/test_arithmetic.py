@@ -1,6 +1,7 @@
 """Shares, and the pieces of the model that are ours rather than SPU's."""
 
 import os
+import pickle
 
 import jax
 import numpy as np
@@ -69,7 +70,7 @@ def test_a_local_convolution_is_exact_for_the_heaviest_filter():
 
 def test_the_sigmoid_is_close_everywhere(folded):
     x = np.concatenate([np.linspace(-12, 12, 2001), [-500, 500]]).astype("f")
-    found = jax.jit(decoder.sigmoid)(x, folded[0].decoder.weights["sigmoid"])
+    found = jax.jit(decoder.sigmoid)(x, pickle.loads(folded.computation).decoder.weights["sigmoid"])
     assert np.abs(found - jax.nn.sigmoid(x)).max() < 4e-4
 
 

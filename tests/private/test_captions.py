@@ -52,7 +52,7 @@ def test_the_demo_gives_the_plain_captions_through_three_processes(
     assert done.returncode == 1, done.stderr
     assert "gives no privacy" in done.stderr
     assert "Traceback" not in done.stderr
-    assert "torch" not in imported
+    assert imported == "[]"
     failure, *found = map(json.loads, lines)
     assert list(failure) == ["file", "error"]
     expected = plain.caption(photos)
@@ -118,8 +118,9 @@ def test_the_search_rules_hold_on_shares(tiny_model, empty_rig, pair, tmp_path):
             [30.0, 24, 18, 12, 6]
         )
     save_model(model, tmp_path / "loops")
+    prepared = fold(StoredModel(tmp_path / "loops"))
     for rank in range(3):
-        empty_rig.start(rank, *fold(StoredModel(tmp_path / "loops")))
+        empty_rig.start(rank, prepared)
     pixels = (pair[0][0][0] * 255).round().astype(np.uint8)
     [expected] = veilcap.load(tmp_path / "loops", backend="torch").caption(pixels)
     assert expected.caption.startswith("A on a on page")

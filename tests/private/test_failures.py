@@ -26,10 +26,6 @@ SLACK = 60  # seconds: far above any wait that is meant, and half the rig's time
 REQUEST = {"request": "0" * 32, "photos": 1, "bytes": 32 * 32 * 3 * 16}
 
 
-def assert_works(rig, pair):
-    assert rig.client().request(pair[0][0]).captions[0][0] == pair[1][0]
-
-
 @contextmanager
 def fails(message):
     began = time.monotonic()
@@ -73,7 +69,7 @@ def third_server(rig, model):
 def test_a_server_stalls_is_killed_and_comes_back(empty_rig, folded, tiny_model, pair):
     rig, pixels = empty_rig, pair[0][0]
     for rank in (0, 1):
-        rig.start(rank, *folded)
+        rig.start(rank, folded)
     with third_server(rig, tiny_model) as server:
         client, hasty = rig.client(), Client(impatient(rig.cluster, 5), rig.folder / "client.key")
         with (
@@ -112,9 +108,9 @@ def test_a_worker_stalls_or_dies(rig, pair, sign, message):
 
 @pytest.mark.parametrize("change", [{"digest": "another"}, {"steps": 5}])
 def test_the_client_notices_another_model(empty_rig, folded, cli, drawings, change):
-    program, offer = folded
+    other = folded._replace(offer=folded.offer.model_copy(update=change))
     for rank in range(3):
-        empty_rig.start(rank, program, offer.model_copy(update=change) if rank == 1 else offer)
+        empty_rig.start(rank, other if rank == 1 else folded)
     outcome = cli("private", "caption", drawings / "photos", "--cluster", empty_rig.file)
     assert (outcome.code, outcome.out) == (2, "")
     assert "error: server 2" in outcome.err

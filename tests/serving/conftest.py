@@ -94,9 +94,9 @@ class Server:
         self.get = self.client.get
         self.get("/healthz").raise_for_status()
 
-    def stop(self):
+    def stop(self, force=False):
         self.valve.open.set()
-        self._server.should_exit = True
+        self._server.force_exit, self._server.should_exit = force, True
         self._thread.join()
 
     def post(self, body, path="/v1/captions", headers=None, **query):

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 import veilcap
+from veilcap.cipher.lens import Lens
 
 
 def picture(text):
@@ -23,6 +24,14 @@ def test_captions_are_those_of_the_library(serve, photo_run, photos, key):
         assert server.post(veilcap.encrypt(photo, key, size=32).to_bytes()).json() == same
     assert server.post(iter([photo[:50], photo[50:]])).json() == same  # chunked
     assert server.get("/v1/model").json()["accepts"] == ["photo", "ciphertext"]
+
+
+def test_a_lens_stands_in_for_the_key(serve, photos, key):
+    server = serve(key=Lens(key.masks(32, 32).spectral, key.id, key.transform))
+    for photo in photos[:3]:
+        answer = server.post(veilcap.encrypt(photo, key, size=32).to_bytes()).json()
+        assert answer["caption"] == server.post(photo).json()["caption"]
+    assert server.post(veilcap.encrypt(photo, key, size=16).to_bytes()).status_code == 422
 
 
 def test_a_model_of_ciphertexts_needs_no_key(serve, cipher_run, photos, key):

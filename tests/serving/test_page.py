@@ -142,6 +142,7 @@ def test_a_dropped_folder_is_captioned_through_a_full_queue(serve, visit, photos
         shown = float(card.locator(".confidence").inner_text().split()[1])
         assert shown == pytest.approx(answer["confidence"], abs=0.006)
     expect(card.locator(".badge")).to_have_text("Ciphertext")
+    expect(page.locator(".tracing:visible")).to_have_count(0)
     expect(page.locator(".words button")).to_have_count(0)  # this model has no attention
     lines = save(page, "JSON Lines", tmp_path).read_text().splitlines()
     records = [{"file": name, **answer, "edited": False} for name, answer in expected.items()]

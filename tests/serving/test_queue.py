@@ -108,6 +108,15 @@ def test_clients_that_leave_free_their_places_and_cost_no_work(serve, photos, ca
     assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
+def test_a_forced_stop_answers_503_and_logs_no_crash(serve, caplog):
+    server = serve()
+    arriving = server.begin(b"half", "Content-Length: 8")
+    server.wait_for(1)
+    server.stop(force=True)
+    assert server.answer(arriving).json() == {"error": "the server is stopping"}
+    assert "Traceback" not in caplog.text
+
+
 @pytest.mark.parametrize("path", ["/v1/captions", "/v1/drpe"])
 def test_no_upload_outlives_its_request(serve, photos, path):
     """The collector counts objects, not bytes, so an upload in a cycle could stay for long."""
@@ -121,12 +130,14 @@ def test_no_upload_outlives_its_request(serve, photos, path):
         abandoned = server.begin(good, path=path)
         abandoned.close()
         server.wait_for(1, "veilcap_requests_total", route=path, status="499")
-        kept = max(trace.size for trace in tracemalloc.take_snapshot().traces)
+        deadline = time.monotonic() + 30  # a thread may still be at work on the abandoned one
+        while any(trace.size >= size for trace in tracemalloc.take_snapshot().traces):
+            assert time.monotonic() < deadline, "an upload is still in memory"
+            time.sleep(0.1)
     finally:
         tracemalloc.stop()
         gc.enable()
     assert statuses == [200, 422]
-    assert kept < size
 
 
 @pytest.mark.parametrize(("shared_pixels", "most"), [(96 * 96, 2), (96 * 96 - 1, 1)])

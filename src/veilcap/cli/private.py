@@ -2,8 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
@@ -94,11 +94,8 @@ def serve(
     require_extra("private serve", server=True)
     from veilcap.private.server import run_server
 
-    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    try:
+    with _exit_when_terminated(0):
         run_server(cluster, identity, model, listen, encoder_data)
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @app.command()
@@ -142,7 +139,18 @@ def demo(
     from veilcap.private.local import demo_client
 
     batch = _Batch(inputs, files_from, key, output_format, output, overwrite, resume=False)
-    batch.run(lambda: demo_client(model, encoder_data), [])
+    with _exit_when_terminated(128 + signal.SIGTERM):
+        batch.run(lambda: demo_client(model, encoder_data), [])
+
+
+@contextmanager
+def _exit_when_terminated(code: int) -> Iterator[None]:
+    """By an exception, so that processes and temporary files are cleared away."""
+    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit(code))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 class _Batch(NamedTuple):

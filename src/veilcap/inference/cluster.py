@@ -5,9 +5,10 @@ import os
 import secrets
 import site
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -40,7 +41,8 @@ def connected(address: str) -> Iterator[None]:
         os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     import ray
 
-    with tempfile.TemporaryDirectory() as home:
+    # Ray prints news of a lost node to standard output, where it would land among the captions.
+    with tempfile.TemporaryDirectory() as home, redirect_stdout(sys.stderr):
         try:
             if address == LOCAL:
                 _start(Path(home))

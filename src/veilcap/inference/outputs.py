@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -46,6 +47,8 @@ class CaptionFile:
         require_writable(place)
         if place.is_dir() if isinstance(place, Path) else str(place).endswith("/"):
             raise VeilcapError(f"{place}: is a folder, and the output is one file")
+        if isinstance(place, Path) and place.exists() and not place.is_file():
+            raise VeilcapError(f"{place}: is a device or a pipe. Leave out -o, and redirect.")
         self._exists = bool(existing([place]))
         if self._exists and not (overwrite or resume):
             raise VeilcapError(
@@ -107,7 +110,10 @@ class CaptionFile:
                 f"{place}: a job that writes it was stopped, or still runs. Pass --resume to go on "
                 "with it, or --overwrite to start again."
             )
-        output = place.read_bytes() if self._exists and existing([place]) else None
+        output = None
+        if self._exists:
+            with suppress(FileNotFoundError):  # a link that leads nowhere
+                output = place.read_bytes()
         if not self._resume:
             journal.begin(settings, None if output is None else digest(output))
             return [None] * len(marks), []

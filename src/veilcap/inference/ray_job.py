@@ -21,8 +21,8 @@ from veilcap.inference.order import Order
 from veilcap.models.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
 from veilcap.sources import Source
 
-_FEWEST, _MOST = 16, 512  # inputs in a task, which is what a dying worker takes with it
-_TASKS_EACH = 16
+_FEWEST, _MOST = 16, 256  # inputs in a task, which is what a dying worker takes with it
+_TASKS_EACH = 32  # for each worker in a round
 
 
 @dataclass(frozen=True, repr=False)
@@ -76,37 +76,54 @@ def run_on_ray(order: Order, address: str, items: list[Item]) -> Iterator[Captio
 
 
 def _captions(order: Order, items: list[Item]) -> Iterator[Caption]:
+    """In rounds, each sized to the cluster as it is by then.
+
+    The task of a lost node waits for a free core, and holds back all results behind it. That may
+    last until its round ends, so rounds bound the work that is done but not yet saved.
+    """
     import ray.data
 
     _configure(ray.data.DataContext.get_current())
-    resources = ray.cluster_resources()
-    cpus = max(int(resources.get("CPU", 0)), 1)
-    gpus = int(resources.get("GPU", 0)) if order.device.startswith(("auto", "cuda")) else 0
-    workers = gpus or cpus
-    size = min(max(math.ceil(len(items) / (workers * _TASKS_EACH)), _FEWEST), _MOST)
-    tasks = [{"task": pickle.dumps(chunk)} for chunk in chunks(map(_portable, items), size)]
-    workers = min(workers, len(tasks))
     stored = StoredModel(order.stored.folder, _absolute(order.stored.encoder_data))
     files = {name: (stored.folder / name).read_bytes() for name in (DESCRIPTION_FILE, WEIGHTS_FILE)}
-    threads = min(max(cpus // gpus, 1), 8) if gpus else 1  # to decode for a GPU
-    # Passed by reference, so that no log of an operator's arguments can hold the key.
-    kit = ray.put(_Kit(replace(order, stored=stored), files, len(items), threads))
+    kit = _Kit(replace(order, stored=stored), files, len(items), threads=1)
+    done = 0
+    while done < len(items):
+        resources = ray.cluster_resources()
+        cpus = max(int(resources.get("CPU", 0)), 1)
+        gpus = int(resources.get("GPU", 0)) if order.device.startswith(("auto", "cuda")) else 0
+        if gpus:  # which need several cores to decode their photos
+            kit = replace(kit, threads=min(max(cpus // gpus, 1), 8))
+        workers = gpus or cpus
+        share = items[done : done + workers * _TASKS_EACH * _MOST]
+        try:
+            yield from _round(kit, share, workers, on_gpus=bool(gpus))
+        except ray.exceptions.RayError as error:
+            raise VeilcapError(f"the Ray job failed: {last_line(error)}") from None
+        done += len(share)
+
+
+def _round(kit: _Kit, items: list[Item], workers: int, *, on_gpus: bool) -> Iterator[Caption]:
+    import ray.data
+
+    size = max(math.ceil(len(items) / (workers * _TASKS_EACH)), _FEWEST)
+    tasks = [{"task": pickle.dumps(chunk)} for chunk in chunks(map(_portable, items), size)]
+    reference = ray.put(kit)  # so that no log of an operator's arguments can hold the key
     results = ray.data.from_items(tasks, override_num_blocks=len(tasks)).map_batches(
         Worker,
-        fn_constructor_args=([kit],),
+        fn_constructor_args=([reference],),
         batch_size=None,
-        compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=workers, max_size=len(tasks)),
+        compute=ray.data.ActorPoolStrategy(
+            min_size=1, initial_size=min(workers, len(tasks)), max_size=len(tasks)
+        ),
         num_cpus=1,
-        num_gpus=1 if gpus else 0,
+        num_gpus=int(on_gpus),
     )
-    try:
-        for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
-            for result in map(pickle.loads, batch["result"]):
-                if isinstance(result, VeilcapError):
-                    raise result
-                yield from result
-    except ray.exceptions.RayError as error:
-        raise VeilcapError(f"the Ray job failed: {last_line(error)}") from None
+    for batch in results.iter_batches(batch_size=None, prefetch_batches=0):
+        for result in map(pickle.loads, batch["result"]):
+            if isinstance(result, VeilcapError):
+                raise result
+            yield from result
 
 
 def _configure(context: Any) -> None:

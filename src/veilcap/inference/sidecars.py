@@ -99,7 +99,7 @@ class Sidecars:
         """The sidecar to add alt text to; None if it has some that stays."""
         if target not in self._found:
             return Packet(b"", target)
-        data = Source(str(target), target).read(MAX_SIDECAR_BYTES + 1)
+        data = Source(str(target), self._found[target]).read(MAX_SIDECAR_BYTES + 1)
         if len(data) > MAX_SIDECAR_BYTES:
             raise FormatError(f"{target}: is past the limit of {MAX_SIDECAR_BYTES:,} bytes")
         packet = Packet(data, target)

@@ -7,6 +7,7 @@ waits on the network, and so the functions here spend comparisons to save rounds
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -14,6 +15,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from veilcap.data.vocabulary import END, START
+from veilcap.private.encoder import SharedEncoder
 from veilcap.private.engine import Engine, Public, Whole
 from veilcap.private.shares import ONE, RING, Share, add_public
 
@@ -49,6 +51,16 @@ class SharedDecoder:
             choices.append(choice)
         chosen = np.stack(choices, axis=1).view(Whole)
         return engine.run(_summarise, np.stack(logits, axis=1), chosen)[0]
+
+
+class Program(NamedTuple):
+    """All that the servers compute."""
+
+    encoder: SharedEncoder
+    decoder: SharedDecoder
+
+    def __call__(self, engine: Engine, pixels: Share) -> Share:
+        return self.decoder(engine, self.encoder(engine, pixels))
 
 
 def _photo_terms(weights: Weights, features: Array) -> Array:

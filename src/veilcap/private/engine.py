@@ -15,16 +15,14 @@ from numpy.typing import NDArray
 from spu import libspu
 from spu.utils import frontend
 
-from veilcap.private.shares import FRACTION_BITS, RING, SERVERS, Share
+from veilcap.private.shares import FRACTION_BITS, LARGEST_MESSAGE, RING, SERVERS, Compiled, Share
 
 Public = Mapping[str, NDArray[np.float32]]
-Compiled = dict[str, tuple[bytes, int]]  # each function's code, and how many results it has
 
 _STORAGE = "aby3.AShr<FM64>"
 _SECRET, _PUBLIC = libspu.Visibility.VIS_SECRET, libspu.Visibility.VIS_PUBLIC
 _TYPES = {np.float32: libspu.DataType.DT_F32, np.int32: libspu.DataType.DT_I32}
 _NEVER_MS = 2**30  # the server watches for stalls, and ends this whole process
-LARGEST_MESSAGE = 2**25
 
 
 def configuration() -> Any:

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import pickle
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -18,10 +19,10 @@ from veilcap.errors import VeilcapError
 from veilcap.models.decoders.conv import ConvDecoder, NormalisedLinear
 from veilcap.models.folder import StoredModel
 from veilcap.models.model import Model
-from veilcap.private.decoder import RULED_OUT, SharedDecoder, sigmoid_pieces
+from veilcap.private.decoder import RULED_OUT, Program, SharedDecoder, sigmoid_pieces
 from veilcap.private.encoder import HEAVIEST_FILTER, Block, Convolution, SharedEncoder
 from veilcap.private.offer import MOST_STEPS, Offer
-from veilcap.private.program import Program
+from veilcap.private.processes import Prepared
 from veilcap.private.shares import ONE, to_fixed
 
 Matrix = NDArray[np.float64]
@@ -33,7 +34,7 @@ class _ShapeError(Exception):
     pass
 
 
-def fold(stored: StoredModel) -> tuple[Program, Offer]:
+def fold(stored: StoredModel) -> Prepared:
     try:
         _check_description(stored)  # before any download
         model = stored.model
@@ -58,7 +59,8 @@ def fold(stored: StoredModel) -> tuple[Program, Offer]:
         words=description.words,
         not_last=search.not_last,
     )
-    return Program(encoder, SharedDecoder(weights, offer.steps, search.no_repeat)), offer
+    program = Program(encoder, SharedDecoder(weights, offer.steps, search.no_repeat))
+    return Prepared(pickle.dumps(program), offer)
 
 
 def _check_description(stored: StoredModel) -> None:

@@ -1,7 +1,6 @@
 """One request on one server: its worker process, its tunnels, and the watch over both."""
 
 import hashlib
-import multiprocessing
 import socket
 import tempfile
 import threading
@@ -14,15 +13,11 @@ from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 from veilcap.errors import VeilcapError
-from veilcap.private.engine import Compiled
 from veilcap.private.links import HEARTBEAT_SECONDS, PROTOCOL, Link, Member
-from veilcap.private.program import Computation, Task, work
-from veilcap.private.shares import SERVERS, Share
+from veilcap.private.processes import FORKED, Task, helper, work
+from veilcap.private.shares import SERVERS, Compiled, Share
 from veilcap.private.tunnel import Inbox, relay
 
-# Workers are forked from a process that has imported SPU and has never held a share.
-WORKERS = multiprocessing.get_context("forkserver")
-WORKERS.set_forkserver_preload([work.__module__])
 _POLL_SECONDS = 0.01
 _WORKER = "its worker process"
 
@@ -52,7 +47,7 @@ class Job:
         self._cleanup.close()
 
     def run(
-        self, computation: Computation, pixels: Share, compiled: Compiled, beat: Callable[[], None]
+        self, computation: bytes, pixels: Share, compiled: Compiled, beat: Callable[[], None]
     ) -> Share:
         """Our share of the result. `beat` is called while it waits, and may raise."""
         for peer in self.inboxes:
@@ -62,14 +57,9 @@ class Job:
             listener.bind(str(self._sockets[peer]))
             listener.listen()
             self._in_thread(self._call, peer, listener)
-        pipe, far_end = WORKERS.Pipe()
-        worker = WORKERS.Process(target=work, args=(far_end,), daemon=True)
-        with far_end:
-            worker.start()
-        self._cleanup.callback(worker.join)
-        self._cleanup.callback(worker.kill)
-        task = Task(computation, pixels, self._rank, self._sockets, compiled.copy())
-        self._in_thread(self._supervise, pipe, task, compiled)
+        pipe = self._cleanup.enter_context(helper(FORKED, work))
+        task = Task(pixels, self._rank, self._sockets, compiled.copy())
+        self._in_thread(self._supervise, pipe, computation, task, compiled)
 
         began = time.monotonic()
         while True:
@@ -126,8 +116,11 @@ class Job:
             connection.close()
             self._pause()
 
-    def _supervise(self, pipe: Connection, task: Task, compiled: Compiled) -> None:
+    def _supervise(
+        self, pipe: Connection, computation: bytes, task: Task, compiled: Compiled
+    ) -> None:
         with pipe:
+            pipe.send_bytes(computation)
             pipe.send(task)
             if isinstance(reply := pipe.recv(), str):
                 raise VeilcapError(f"{_WORKER} failed ({reply})")

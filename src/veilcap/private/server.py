@@ -18,12 +18,11 @@ from pydantic import Field
 
 from veilcap.errors import VeilcapError
 from veilcap.private.cluster import Cluster, host_and_port
-from veilcap.private.engine import Compiled
-from veilcap.private.job import WORKERS, Job
+from veilcap.private.job import Job
 from veilcap.private.links import HEARTBEAT_SECONDS, PROTOCOL, Link, LinkError, Member, share_bytes
-from veilcap.private.offer import MOST_PHOTOS, Offer
-from veilcap.private.program import Computation, prepare
-from veilcap.private.shares import SERVERS
+from veilcap.private.offer import MOST_PHOTOS
+from veilcap.private.processes import Prepared, prepare, warm_up
+from veilcap.private.shares import SERVERS, Compiled
 from veilcap.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -58,23 +57,22 @@ def run_server(
         raise VeilcapError(f"{key_file}: is a client's key, not a server's")
     address = address or cluster.servers[member.index].address
     listen(address).close()  # a mistake shows now, and callers are refused until we can answer
-    program, offer = prepare(model, encoder_data)
-    server = Server(member, program, offer)
+    prepared = prepare(model, encoder_data)
+    server, label = Server(member, prepared), prepared.offer.label
+    warm_up()
     with listen(address) as listener:
-        log.info("Server %d is ready on %s, with %s.", member.index + 1, address, offer.label)
+        log.info("Server %d is ready on %s, with %s.", member.index + 1, address, label)
         server.serve(listener)
 
 
 class Server:
-    def __init__(self, member: Member, computation: Computation, offer: Offer) -> None:
-        self._member, self._computation, self._offer = member, computation, offer
+    def __init__(self, member: Member, prepared: Prepared) -> None:
+        self._member, (self._computation, self._offer) = member, prepared
         self._compiled: Compiled = {}
         self._queue: deque[Link] = deque()
         self._queue_moved = threading.Condition()
         self._room = threading.Semaphore(_MOST_CONNECTIONS)
         self._job: Job | None = None
-        (trial := WORKERS.Process()).start()  # so that no request waits for SPU's import
-        trial.join()
 
     def serve(self, listener: socket.socket) -> NoReturn:
         while True:

@@ -16,8 +16,10 @@ SERVERS = 3
 FRACTION_BITS = 18
 ONE = 2**FRACTION_BITS
 RING = np.dtype("<u8")
+LARGEST_MESSAGE = 2**25  # SPU cuts a larger one into pieces
 
 Share = NDArray[np.uint64]
+Compiled = dict[str, tuple[bytes, int]]  # SPU's code for each function, and its number of results
 
 
 def to_fixed(values: ArrayLike) -> NDArray[np.int64]:

@@ -15,8 +15,8 @@ from google.protobuf.message import DecodeError
 from google.protobuf.unknown_fields import UnknownFieldSet
 
 from veilcap.errors import VeilcapError
-from veilcap.private.engine import LARGEST_MESSAGE
 from veilcap.private.links import Link
+from veilcap.private.shares import LARGEST_MESSAGE
 
 # A frame of bRPC: "PRPC", the sizes of its body and of the envelope that opens it, and the body.
 _HEAD = struct.Struct(">4sII")

@@ -82,7 +82,7 @@ def _add_api(app: FastAPI, service: Service, token: str | None) -> None:
     def described(*, upload: bool = False) -> dict[str, Any]:
         failures = {401: "The token is missing or wrong."} if token else {}
         failures |= upload_failures if upload else {}
-        security = {"security": [{"token": []}]} if token else {}
+        security: dict[str, Any] = {"security": [{"token": []}]} if token else {}
         return {
             "responses": {
                 status: {"model": Failure, "description": text} for status, text in failures.items()

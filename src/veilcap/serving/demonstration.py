@@ -36,7 +36,7 @@ def demonstrate(photo: Pixels, key: Key, damage: Damage) -> tuple[Demonstration,
 
 
 def _levels(values: NDArray[np.floating]) -> Pixels:
-    return (values.clip(0, 1) * 255).round().astype(np.uint8)
+    return np.asarray(np.rint(values.clip(0, 1) * 255), np.uint8)
 
 
 def _png(pixels: Pixels) -> str:

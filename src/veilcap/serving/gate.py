@@ -15,6 +15,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from veilcap.serving.access import check_access
 from veilcap.serving.limits import Limits
 from veilcap.serving.metrics import Metrics
+from veilcap.serving.uploads import RETRY_AFTER
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +51,9 @@ class Gate:
             failure = as_response(error)
         except ClientDisconnect:
             pass
+        except asyncio.CancelledError:  # a forced stop, which uvicorn would log as a crash
+            failure = as_response(HTTPException(503, "the server is stopping", RETRY_AFTER))
+            exchange.linger = 0
         except Exception as error:
             # Not its message, which might quote the upload.
             frames = "".join(traceback.format_tb(error.__traceback__))
@@ -69,7 +73,7 @@ class _Exchange:
     """
 
     def __init__(self, headers: Headers, receive: Receive, send: Send, limits: Limits) -> None:
-        self._receive, self._send, self._linger = receive, send, limits.linger
+        self._receive, self._send, self.linger = receive, send, limits.linger
         length, chunked = int(headers.get("content-length", 0)), "transfer-encoding" in headers
         self._unread = chunked or length > 0
         self._held_back = "expect" in headers  # the client sends its body only when asked
@@ -95,8 +99,8 @@ class _Exchange:
 
     async def finish(self) -> None:
         if self._left_open:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._linger):
+            with suppress(TimeoutError, asyncio.CancelledError):
+                async with asyncio.timeout(self.linger):
                     while self._unread:
                         await self.receive()
             await self._send({"type": "http.response.body"})

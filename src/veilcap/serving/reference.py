@@ -14,7 +14,7 @@ def render_reference(description: dict[str, Any]) -> str:
 @cache
 def _template() -> jinja2.Template:
     source = Path(__file__).with_suffix(".html").read_text("utf-8")
-    return jinja2.Template(source, autoescape=True)
+    return jinja2.Environment(autoescape=True).from_string(source)
 
 
 def _type_of(schema: dict[str, Any]) -> str:

@@ -12,7 +12,7 @@ from veilcap.serving.limits import Limits
 from veilcap.serving.metrics import Metrics
 
 Answer = TypeVar("Answer")
-_RETRY_AFTER = {"Retry-After": "1"}
+RETRY_AFTER = {"Retry-After": "1"}
 _CLOSE = {"Connection": "close"}  # the rest of such a body may never end
 
 
@@ -32,7 +32,7 @@ class Uploads:
             )
         self._check_size(int(request.headers.get("content-length", 0)))
         if self._held >= self._limits.queue:
-            raise HTTPException(503, "the queue is full: try again shortly", _RETRY_AFTER)
+            raise HTTPException(503, "the queue is full: try again shortly", RETRY_AFTER)
         self._held += 1
         try:
             return await _unless_abandoned(work(await self._read(request)), request)

@@ -10,11 +10,13 @@ from urllib.parse import unquote
 
 from veilcap.errors import VeilcapError
 
-# `user:password@`, where the password may hold slashes, but a port is not taken for one.
-_LOGIN = r"(?<=://)[^/@:\[]*:(?!\d+/)[^@]*(?:@[^/@]*)*(?=@)"
-# On the web, a token may stand alone before the host, and a signature in the query.
-_TOKEN = r"(?:(?<=http://)|(?<=https://))[^/]+(?=@)"
-_QUERY = re.compile(r"https?://[^?]*\?(.+)", re.DOTALL)
+_SECRET = re.compile(
+    # `user:password@`. A password may hold slashes, but a port or a `::` is not taken for one.
+    r"(?<=://)[^/@:\[]*:(?!:|\d+/)[^@]*(?:@[^/@]*)*(?=@)"
+    r"|(?<=s3://)[^/@]*:[^@]*(?=@)"  # where there are no ports
+    r"|(?:(?<=http://)|(?<=https://))[^/]+(?=@)"  # a token alone
+)
+_QUERY = re.compile(r"(https?://[^?]*\?)(.+)", re.DOTALL)  # it may hold a signature
 _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 _ERRNOS = {
     FileNotFoundError: errno.ENOENT,
@@ -30,8 +32,11 @@ class UnreachableError(VeilcapError):
 
 
 def secrets_in(url: str) -> tuple[str, ...]:
-    logins = re.findall(f"{_LOGIN}|{_TOKEN}", url)
-    return (*logins, *_QUERY.findall(url))
+    return (*_SECRET.findall(url), *(query for _, query in _QUERY.findall(url)))
+
+
+def redacted(url: str) -> str:
+    return _QUERY.sub(r"\1***", _SECRET.sub("***", url))
 
 
 def without(secrets: tuple[str, ...], text: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, Self
 
 from veilcap.errors import VeilcapError
 from veilcap.extras import require
-from veilcap.storage.faults import explain, secrets_in, without
+from veilcap.storage.faults import explain, redacted, secrets_in, without
 
 CONNECTIONS = 16
 _S3, _WEB = ("s3", "s3a"), ("http", "https")
@@ -169,7 +169,7 @@ def connect(text: str) -> Url | Path:
     import fsspec
 
     hidden = secrets_in(text)
-    shown, schemes = without(hidden, text), re.findall(f"(?:^|::){_SCHEME}", text)
+    shown, schemes = redacted(text), re.findall(f"(?:^|::){_SCHEME}", text)
     options = {}
     if set(schemes) & set(_S3):
         if secrets_in(text[text.find("s3") :]):

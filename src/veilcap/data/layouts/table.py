@@ -71,7 +71,7 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
         listing.notices.append(f"{listing.at(head[top].number)}: what is above is taken as a title")
     columns = choose_columns(headings, sample, listing, head[top].number)
 
-    from_page = _PAGE_HEADINGS.issubset(headings)
+    from_page = _PAGE_HEADINGS.issubset(map(str.lower, headings))
     rejoined = []
     for row in chain(head[start:], rows):
         cells = row.cells

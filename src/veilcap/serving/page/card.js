@@ -64,12 +64,17 @@ export class Card {
 
   /** The server needs some seconds to trace attention the first time. Captions do not wait. */
   #fetchAttention() {
-    tracing = tracing.then(async () => {
+    const trace = async () => {
       if (hasAttention === false) return;
       const { attention } = await post("v1/captions?attention=true", this.file, this.#removal.signal);
       hasAttention = Boolean(attention);
       if (attention) showAttention(this.element, attention);
-    }).catch(() => {}); // the caption stands without it
+    };
+    this.#part(".tracing").hidden = false;
+    tracing = tracing
+      .then(trace)
+      .catch(() => {}) // the caption stands without it
+      .then(() => (this.#part(".tracing").hidden = true));
   }
 
   enter(state, error = null) {
