@@ -92,11 +92,24 @@ def exclusive(lock: Path, busy: str) -> Iterator[None]:
         yield
 
 
+def _nearest_existing(path: Path) -> Path:
+    return next(x for x in (path.absolute(), *path.absolute().parents) if x.exists())
+
+
+def require_writable_folder(folder: Path) -> None:
+    """Refuse, before any work is done, a folder that could be neither written to nor made."""
+    if not (existing := _nearest_existing(folder)).is_dir():
+        raise VeilcapError(f"{folder}: cannot be a folder, since {existing} is a file")
+    if not os.access(existing, os.W_OK):
+        raise VeilcapError(f"{folder}: cannot be written to, for want of permission")
+
+
 def require_space(folder: Path, needed: int, purpose: str) -> None:
     """Refuse, before any work is done, a job that would fill the disk under `folder`."""
     folder = folder.absolute()
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    free = shutil.disk_usage(existing).free
+    if needed:
+        require_writable_folder(folder)
+    free = shutil.disk_usage(_nearest_existing(folder)).free
     if needed > free:
         raise VeilcapError(
             f"{folder}: {needed / 1e9:.2f} GB needed for {purpose}, but only {free / 1e9:.2f} GB "

@@ -7,6 +7,7 @@ from PIL import Image
 
 import veilcap
 from veilcap import FormatError, Lens, NewerFormatError, VeilcapError, WrongKeyError
+from veilcap.audit.alignment import find_seam
 from veilcap.cipher import Damage
 from veilcap.cipher.transforms import NAMES
 
@@ -91,6 +92,36 @@ def test_slightly_noisy_ciphertexts_still_give_a_lens(crop, key):
         [Damage(noise=0.01).apply(x, bytes([n])) for n, x in enumerate(clean)]
     )
     assert np.abs(veilcap.decrypt(clean[0], lens).astype(int) - crop(0)).mean() < 2
+
+
+@pytest.mark.parametrize("ground", ["frame", "disc", "sky"])
+def test_the_seam_of_photos_on_a_plain_ground(ground, crop):
+    photos = np.stack([crop(n)[..., 1] for n in range(4)]).astype(np.float32)
+    rows, columns = np.abs(np.mgrid[:40, :40] - 19.5)
+    if ground == "frame":
+        photos[:, np.maximum(rows, columns) > 14] = 255
+    elif ground == "disc":
+        photos[:, np.hypot(rows, columns) > 15] = 0
+    else:
+        photos += (255 - photos) * np.linspace(1.6, -2.4, 40).clip(0, 1)[:, None]
+    assert find_seam(np.roll(photos, (11, 29), (1, 2))) == (11, 29)
+
+
+def test_a_real_first_mask_needs_a_known_photo(vault, key, opens, tmp_path):
+    spatial, spectral = key().masks(40, 40)
+    binary = veilcap.Key.from_masks(np.sign(spatial.real) + 0j, spectral)
+    with pytest.raises(VeilcapError, match="not recovered: the first mask is real"):
+        veilcap.learn_lens(vault(range(3), binary))
+    assert opens(veilcap.learn_lens(tmp_path / "vault", plain=tmp_path / "plain"), binary)
+
+
+def test_overwrite_replaces_only_a_lens(vault, key, cli, tmp_path):
+    key().save(file := tmp_path / "my.key")
+    assert "is not a lens" in cli("lens", vault([0]), "-o", file, "--overwrite").err
+    assert veilcap.Key.load(file).id == key().id
+    assert "my.key is a file" in cli("audit", tmp_path / "vault", "-o", file / "report").err
+    for _ in range(2):
+        assert cli("lens", tmp_path / "vault", "-o", tmp_path / "lens", "--overwrite").code == 0
 
 
 def test_mixed_keys_are_refused(vault, key, cli, tmp_path):

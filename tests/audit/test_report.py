@@ -9,6 +9,7 @@ from scipy.io import savemat
 import veilcap
 from veilcap.audit import groups, solver
 from veilcap.audit.figures import usual_figures
+from veilcap.audit.specimens import from_arrays
 from veilcap.sources import Source
 
 
@@ -68,12 +69,19 @@ def test_look_alikes_are_found_with_no_lens(audit, key, crop, tmp_path):
     assert "<i>" not in (tmp_path / "report" / "report.html").read_text()
 
 
-@pytest.mark.parametrize("kind", ["noise", "encrypted noise", "a key each", "one grey", "zeros"])
+@pytest.mark.parametrize(
+    "kind",
+    ["noise", "real noise", "encrypted noise", "no first mask", "a key each", "one grey", "zeros"],
+)
 def test_failure_is_called_not_recovered(kind, audit, crop, tmp_path):
     random = np.random.default_rng(0)
     fields = {
         "noise": random.normal(size=(6, 3, 32, 32, 2)) @ [1, 1j],
         "encrypted noise": drpe(random.random((6, 3, 32, 32))),
+        "real noise": random.random((1, 3, 32, 32)) + 0j,
+        "no first mask": np.fft.ifft2(
+            np.fft.fft2([crop(n).T for n in range(3)]) * np.exp(7j * random.random((40, 40)))
+        ),
         "a key each": [drpe(crop(n)[..., 0], seed=n) for n in range(6)],
         "one grey": [drpe(crop(0)[..., 0])],
         "zeros": np.zeros((2, 3, 32, 32), complex),
@@ -137,6 +145,37 @@ def test_researchers_arrays(white, first, second, layout, audit, crop, error, tm
         assert error(recovered, np.moveaxis(photo, 0, 2) if photo.ndim == 3 else photo) <= 1
 
 
+@pytest.mark.parametrize("second", [np.fft.ifft2, np.fft.fft2, ortho(np.fft.ifft2)])
+def test_the_scale_of_pixels_that_are_not_whole_levels(second, audit, crop, error, tmp_path):
+    photos = np.stack([crop(n, 48, 48) @ [0.2989, 0.587, 0.114] for n in range(4)])
+    np.save(tmp_path / "all.npy", drpe(photos / 255, second=second))
+    audit(tmp_path / "all.npy")
+    assert error(Image.open(tmp_path / "report" / "recovered" / "all-1.png"), photos[0]) <= 1
+
+
+@pytest.mark.parametrize("axis", [0, 2])
+def test_a_stack_may_be_longer_than_a_side(axis, crop, tmp_path):
+    fields = drpe(np.stack([crop(n, 20, 30)[..., 0] for n in range(40)]))
+    np.save(tmp_path / "all.npy", np.moveaxis(fields, 0, axis))
+    found = from_arrays(Source("all.npy", tmp_path / "all.npy"))
+    assert [x.field.shape for x in found] == [(1, 20, 30)] * 40
+
+
+def test_a_workspace_is_read_for_its_ciphertext(crop, tmp_path):
+    photo, mask = crop(0) / 255, np.exp(7j * np.random.default_rng(0).random((40, 40, 1)))
+    arrays = {"masked": photo * mask, "enc": drpe(photo.T).T, "dec": photo + 1e-9j, "M": mask}
+    savemat(tmp_path / "all.mat", arrays)
+    [found] = from_arrays(Source("all.mat", tmp_path / "all.mat"))
+    np.testing.assert_allclose(found.field, arrays["enc"].transpose(2, 0, 1), atol=1e-6)
+
+
+def test_a_photo_never_takes_the_name_of_a_folder(audit, key, crop, tmp_path):
+    for number, name in enumerate(["a.drpe", "a.png/b.drpe"]):
+        veilcap.encrypt(crop(number), key(), size=40).save(tmp_path / "vault" / name)
+    names = [x["recovered"] for x in audit(tmp_path / "vault")["groups"][0]["photos"]]
+    assert names == ["recovered/a-2.png", "recovered/a.png/b.png"]
+
+
 def test_arrays_of_mixed_keys_are_told_apart(audit, crop, tmp_path):
     (tmp_path / "in").mkdir()
     for number in range(5):
@@ -156,7 +195,7 @@ def test_bad_files_are_named_and_the_rest_audited(audit, vault):
     (folder / "empty.mat").touch()
     report = audit(folder, code=1)
     assert set(report["errors"]) == {"0.png.drpe", "real.npy", "nan.npy", "thin.npy", "empty.mat"}
-    assert report["groups"][0]["status"] == "recovered"
+    assert (report["groups"][0]["status"], report["groups"][0]["ciphertexts"]) == ("recovered", 2)
 
 
 def test_a_large_archive_is_sampled(vault, monkeypatch, tmp_path):

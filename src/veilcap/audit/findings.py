@@ -48,6 +48,7 @@ def untried(group: Group, reason: str) -> Finding:
         "reason": reason,
         "learned_from": 0,
         "misfit": None,
+        "accepted_misfit": None,
         "seconds": 0.0,
         "lens": None,
         "photos": [],
@@ -65,6 +66,7 @@ def examine(group: Group, specimens: Sequence[Specimen], shown: int) -> Finding:
         "reason": result.reason,
         "learned_from": len(result.used),
         "misfit": result.misfit,
+        "accepted_misfit": result.accepted_misfit,
         "seconds": round(time.monotonic() - began, 1),
     }
     # Distances mean something only under the same masks, and a lens opens only those.
@@ -74,6 +76,8 @@ def examine(group: Group, specimens: Sequence[Specimen], shown: int) -> Finding:
         scale = find_scale(np.concatenate([_through(result.lens, x) for x in result.used]), pixels)
     elif group.from_arrays:  # a photo's root mean square is about half of white
         scale = find_scale(np.concatenate([figures.levels(x) for x in related]), pixels)
+    if group.from_arrays:
+        finding.entry["scale"] = scale._asdict()
     chosen = sorted(related[:shown], key=lambda specimen: specimen.name)
     for specimen, leaks in zip(chosen, figures.leaks(chosen, scale.white), strict=True):
         views = figures.amplitude_and_phase(specimen.field)

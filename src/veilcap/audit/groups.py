@@ -64,13 +64,14 @@ class Sample:
     def load(self, group: Group, most: int) -> list[Specimen]:
         """Up to `most` readable members, and fewer of very large ones."""
         specimens: list[Specimen] = []
-        for member in group.members:
+        for member in group.members.copy():
             if len(specimens) >= most or (len(specimens) >= 3 and _bytes(specimens) >= _MOST_BYTES):
                 break
             try:
                 specimens.append(from_ciphertext(member) if isinstance(member, Source) else member)
             except VeilcapError as error:
                 self._fail(member.name, error)
+                group.members.remove(member)
         return specimens
 
     def _fail(self, name: str, error: VeilcapError) -> None:

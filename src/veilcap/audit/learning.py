@@ -26,6 +26,10 @@ LEARN_FROM = 16  # more ciphertexts cost memory, and gain nothing
 TOO_FEW = "too few files: it takes one colour ciphertext, or three different grey ones"
 UNRELATED = "no two channels share their masks, as those of one key's ciphertexts would"
 NO_FIT = "the search found no mask that fits"
+MANY_FIT = (
+    "the first mask is real or absent, so that many lenses fit. One known photo would settle it "
+    "(`veilcap lens --plain`)"
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Attempt:
     lens: Lens | None
     used: list[Specimen]
     misfit: float | None = None  # none if there was too little to search with
+    accepted_misfit: float | None = None
     reason: str | None = None  # why there is no lens
 
 
@@ -95,11 +100,12 @@ def attempt(
         return Attempt(None, used, reason=TOO_FEW)
     if not solution.found:
         hint = ". Check that --plain holds these very photos" if photos else ""
-        return Attempt(None, used, solution.misfit, NO_FIT + hint)
+        reason = NO_FIT + hint if solution.unique else MANY_FIT
+        return Attempt(None, used, solution.misfit, solution.accepted, reason)
     pictures = np.abs(Transform().inverse(spectra * solution.mask.conj()))
     shift = find_seam(pictures) if known is None else find_offset(pictures, known)
     lens = Lens(shifted(solution.mask, shift), group.key_id, group.transform)
-    return Attempt(lens, used, solution.misfit)
+    return Attempt(lens, used, solution.misfit, solution.accepted)
 
 
 def _required(result: Attempt) -> Lens:
@@ -129,14 +135,20 @@ def _photos_of(sources: Sequence[Source], plain: StrPath) -> dict[str, Source]:
     pairs = {x.name: by_name[stem_of(x.name)] for x in sources if stem_of(x.name) in by_name}
     if not pairs:
         example = sources[0].name if sources else "a/b.jpg.drpe"
+        photo = PurePosixPath(stem_of(example))
         raise VeilcapError(
             f"{plain}: holds the photo of none of the ciphertexts. "
-            f"That of {example} would be {PurePosixPath(stem_of(example))}."
+            f"That of {example} would be {photo}{'' if photo.suffix else '.png'}."
         )
     return pairs
 
 
 def _planes(source: Source, specimen: Specimen) -> Planes:
+    if specimen.part:
+        raise VeilcapError(
+            f"{specimen.file}: holds several ciphertexts, and --plain pairs a photo with a file. "
+            "Save each known photo's ciphertext in a file of its own."
+        )
     channels, height, width = specimen.field.shape
     pixels = read_photo(source.read(), source.name, height if height == width else None)
     image = Image.fromarray(pixels).convert("RGB" if channels == 3 else "L")

@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -15,11 +15,10 @@ from veilcap.audit.findings import Exhibit, Finding, examine, untried
 from veilcap.audit.groups import Sample
 from veilcap.audit.learning import LEARN_FROM
 from veilcap.audit.page import to_html
-from veilcap.audit.solver import ACCEPTED
 from veilcap.audit.specimens import SUFFIXES
 from veilcap.cipher import Transform
 from veilcap.errors import VeilcapError
-from veilcap.files import StrPath, read_versioned, write_atomic
+from veilcap.files import StrPath, read_versioned, require_writable_folder, write_atomic
 from veilcap.images import encode_picture
 from veilcap.sources import Source, find_sources, is_litter
 
@@ -94,6 +93,7 @@ def audit_sources(
     if limit < 0 or groups < 1:
         raise VeilcapError("--limit must be 0 or more, and --groups 1 or more")
     earlier = _earlier_files(output, overwrite)
+    require_writable_folder(output)
     sample = Sample(sources, arrays_transform)
     findings = _examine_all(sample, limit, groups)
     if not findings:
@@ -107,7 +107,6 @@ def audit_sources(
         "veilcap": version("veilcap"),
         "files": sample.listed,
         "examined": sample.examined,
-        "accepted_misfit": ACCEPTED,
         "groups": [finding.entry for finding in findings],
         "errors": sample.errors | ({"captions": no_captions} if no_captions else {}),
     }
@@ -148,15 +147,17 @@ def _name_files(findings: Sequence[Finding], recovered: Sequence[Exhibit]) -> No
     for finding in findings:
         if finding.lens:
             finding.entry["lens"] = f"lenses/{finding.group.name}.safetensors"
-    taken: set[str] = set()
-    for exhibit in recovered:
-        parts = [part for part in exhibit.stem.split("/") if part not in ("", ".", "..")]
-        stem = name = "/".join(["recovered", *parts])
-        copies = 1
+    stems = [
+        PurePosixPath("recovered", *(part for part in x.stem.split("/") if part != ".."))
+        for x in recovered
+    ]
+    taken = {str(folder).casefold() for stem in stems for folder in stem.parents}
+    for exhibit, stem in zip(recovered, stems, strict=True):
+        name, copies = f"{stem}.png", 1
         while name.casefold() in taken:
-            name = f"{stem}-{(copies := copies + 1)}"
+            name = f"{stem}-{(copies := copies + 1)}.png"
         taken.add(name.casefold())
-        exhibit.entry["recovered"] = f"{name}.png"
+        exhibit.entry["recovered"] = name
 
 
 def _earlier_files(output: Path, overwrite: bool) -> list[Path]:

@@ -22,7 +22,7 @@ Planes = NDArray[np.float32]  # (channels, height, width)
 LEAST_CHANNELS = 3
 _SEARCH_CHANNELS, _POLISH_CHANNELS = 3, 12
 _ATTEMPTS = 3
-_EXACT, ACCEPTED = 1e-8, 5e-3  # misfits
+_EXACT, _ACCEPTED = 1e-8, 5e-3  # misfits
 _TINY = np.float32(1e-20)
 
 
@@ -32,10 +32,12 @@ class Solution:
     # The share of the whitened channels' energy that no photos could have given. It is near 0
     # for the right mask alone. Whitening keeps look-alike channels from passing for agreement.
     misfit: float
+    accepted: float
+    unique: bool = True
 
     @property
     def found(self) -> bool:
-        return self.misfit <= ACCEPTED
+        return self.unique and self.misfit <= self.accepted
 
 
 def solve(
@@ -50,7 +52,9 @@ def solve(
     known = None if photos is None else _mix(mixing, photos)
     if not _enough(len(basis), photos):
         return None
-    best = Solution(np.ones(spectra.shape[1:], np.complex64), 1.0)
+    # The fewer channels there are to spare, the better a wrong mask can fit them.
+    accepted = _ACCEPTED if photos is not None else min(_ACCEPTED, 1e-3 * (len(basis) - 2))
+    best = Solution(np.ones(spectra.shape[1:], np.complex64), 1.0, accepted)
     for attempt in range(_ATTEMPTS):
         search = _Search(basis[:_SEARCH_CHANNELS], attempt, tick)
         if known is None:
@@ -61,10 +65,17 @@ def solve(
         if len(basis) >= LEAST_CHANNELS:  # known photos may be inexact copies, so this comes last
             guess, misfit = _polish(basis, guess, None, tick)
         if misfit < best.misfit:
-            best = Solution(guess.conj(), misfit)
-        if best.misfit <= ACCEPTED / 10:
+            unique = known is not None or not _is_real(_inverse(basis * guess))
+            best = Solution(guess.conj(), misfit, accepted, unique)
+        if best.misfit <= _ACCEPTED / 10:
             break
     return best
+
+
+def _is_real(pictures: Field) -> bool:
+    """Whether M is real, but for a tilt. Every real filter then keeps the channels in phase."""
+    squares = np.square(pictures).sum(axis=0)
+    return bool(np.abs(fft.fft2(squares)).max() > 0.98 * np.abs(squares).sum())
 
 
 def _enough(channels: int, photos: Planes | None) -> bool:

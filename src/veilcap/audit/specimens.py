@@ -59,6 +59,8 @@ def from_arrays(source: Source) -> list[Specimen]:
         for name, array in arrays.items()
         if array.ndim >= 2 and not np.allclose(np.abs(array), 1, atol=1e-3)
     }
+    # It may also hold the masked or the decrypted photo, and to recover those would prove nothing.
+    pictures = {name: x for name, x in pictures.items() if not _shows_a_photo(x)} or pictures
     if not pictures:
         raise FormatError(
             f"{source.name}: holds no ciphertext. That is a complex array of two or more axes: "
@@ -77,14 +79,39 @@ def from_arrays(source: Source) -> list[Specimen]:
     return specimens
 
 
+def _shows_a_photo(array: NDArray[Any]) -> bool:
+    """Whether its amplitude is smooth along two axes that are long enough to be sides."""
+    with np.errstate(all="ignore"):
+        amplitude = np.abs(array)
+        steps = [
+            np.square(np.diff(amplitude, axis=axis)).mean()
+            for axis, side in enumerate(array.shape)
+            if side >= _LEAST_SIDE
+        ]
+        return bool(np.sum(np.less(steps, amplitude.var() / 2)) >= 2)
+
+
+def _stacked_in_front(array: NDArray[Any]) -> bool:
+    """Two ciphertexts of one key are as alike as their photos, and two of their columns are not."""
+    first, middle, last = array.shape
+    if min(first, last) >= _LEAST_SIDE:
+        with np.errstate(all="ignore"):
+            alike = [
+                np.vdot(x[:-1], x[1:]).real / np.vdot(x, x).real
+                for x in (array[:8], np.moveaxis(array[..., :8], 2, 0))
+            ]
+        if max(alike) > 0.3:
+            return bool(alike[0] > alike[1])
+    return bool(middle == last or (first != middle and first < last))
+
+
 def _as_stack(array: NDArray[Any], name: str) -> NDArray[Any]:
     """(photos, 1 or 3, height, width), from NumPy's usual layouts and MATLAB's."""
     match array.shape:
         case (_, _):
             stack = array[None, None]
-        case (first, middle, last):
-            in_front = middle == last or (first != middle and first < last)
-            planes = array if in_front else np.moveaxis(array, 2, 0)
+        case (_, _, _):
+            planes = array if _stacked_in_front(array) else np.moveaxis(array, 2, 0)
             stack = planes[None] if len(planes) == 3 else planes[:, None]
         case (_, 3, _, _):
             stack = array

@@ -8,6 +8,8 @@ import typer
 from veilcap.cli.inputs import FilesFrom, Inputs, gather_inputs
 from veilcap.cli.model_options import Backend, Device, ModelName, Precision, check_output
 from veilcap.cli.transform_options import Parameters, parse_transform
+from veilcap.errors import VeilcapError
+from veilcap.sources import Source
 
 ArraysTransform = Annotated[
     str,
@@ -35,10 +37,17 @@ def lens(
     """Learn a lens, which opens ciphertexts as their key does, from the ciphertexts alone."""
     from veilcap.audit.learning import learn_from_sources
     from veilcap.audit.specimens import SUFFIXES
+    from veilcap.cipher.lens import is_lens_file
 
     domain = parse_transform(transform, parameters)
     sources = gather_inputs(inputs, files_from, SUFFIXES)
     check_output(output, overwrite, [files_from, *(source.path for source in sources)])
+    if (
+        output.is_file()
+        and output.stat().st_size
+        and not is_lens_file(Source("", output).read(4096))
+    ):
+        raise VeilcapError(f"{output}: is not a lens, and --overwrite replaces nothing else")
     found, attempt, sample = learn_from_sources(sources, plain, domain)
     found.save(output, overwrite=overwrite)
     count, (height, width) = len(attempt.used), found.shape
@@ -46,6 +55,8 @@ def lens(
         f"Wrote a lens for key {found.key_id} at {height} x {width} to {output}, from {count} "
         f"ciphertext{'s' * (count > 1)} (misfit {attempt.misfit:.1g}). Guard it like the key."
     )
+    if sample.groups[0].from_arrays:
+        typer.echo("--lens opens only .drpe files. For arrays, use its `mask`, or run `audit`.")
     if sample.errors:
         raise typer.Exit(1)
 

@@ -7,12 +7,15 @@ from typing import Annotated
 import typer
 
 from veilcap.errors import VeilcapError
-from veilcap.files import refuse_existing
+from veilcap.files import refuse_existing, require_writable_folder
 
 ModelName = Annotated[
     str,
     typer.Option(
-        "--model", "-m", metavar="M", help="default, fast, a model or run folder, or hf:OWNER/NAME."
+        "--model",
+        "-m",
+        metavar="M",
+        help="default, fast, private, a model or run folder, or hf:OWNER/NAME.",
     ),
 ]
 EncoderData = Annotated[
@@ -75,6 +78,7 @@ def check_output(output: Path | None, overwrite: bool, inputs: Iterable[object])
     if output.is_dir():
         raise VeilcapError(f"{output}: is a folder, and the output is one file")
     refuse_existing(output, overwrite=overwrite)
+    require_writable_folder(output.parent)
     local = (path for path in inputs if isinstance(path, Path))
     if output.exists() and any(path.exists() and path.samefile(output) for path in local):
         raise VeilcapError(f"{output}: is one of the inputs, which are never replaced")
