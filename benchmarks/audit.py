@@ -90,9 +90,7 @@ def psnr(lens, key, photo):
 
 
 def print_table(results):
-    print(
-        f"| Row | At {TARGET_DB} dB or more | Below | Not recovered | Median dB | CPU seconds |"
-    )
+    print(f"| Row | At {TARGET_DB} dB or more | Below | Not recovered | Median dB | CPU seconds |")
     for name, trials in results.items():
         found = [x["psnr"] for x in trials if x["psnr"] is not None]
         good = sum(value >= TARGET_DB for value in found)

@@ -1,10 +1,12 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import veilcap
 
+PHOTOS = Path(__file__).parents[1] / "examples" / "photos"
 WATCHED = """
 import sys
 from veilcap.cli import main
@@ -26,8 +28,10 @@ def test_light_commands_never_import_torch(drawings, tmp_path):
         ["--help"],
         ["train", "--help"],
         ["keygen", "key"],
-        ["encrypt", drawings / "photos" / "test-000.png", "--key", "key", "-o", "vault"],
+        ["encrypt", PHOTOS, "--key", "key", "-o", "vault", "--size", "48"],
         ["decrypt", "vault", "--key", "key", "-o", "back"],
+        ["lens", "vault", "-o", "lens"],
+        ["audit", "vault", "--no-captions", "-o", "report"],
         ["data", drawings],
         ["score", "captions.json", drawings, "--no-meteor"],
     ]:

@@ -81,7 +81,8 @@ class Source:
                 file.seek(self.offset)
                 return file.read(count)
         except OSError as error:
-            raise VeilcapError(f"{self.name}: cannot be read ({error.strerror})") from error
+            cause = error.strerror or error
+            raise VeilcapError(f"{self.name}: cannot be read ({cause})") from error
 
     def _count(self, size: int, at_most: int | None) -> int:
         if size > MAX_FILE_BYTES:

@@ -76,7 +76,7 @@ def die_at(step, patch):
 
         return call
 
-    for owner, name in [(journal, "save"), (Path, "unlink"), (Url, "unlink")]:
+    for owner, name in [(journal, "save"), (journal, "update"), (Path, "unlink"), (Url, "unlink")]:
         patch.setattr(owner, name, mortal(getattr(owner, name)))
 
 
@@ -129,12 +129,35 @@ def test_a_really_killed_command_goes_on(caption, photo_run, drawings, tmp_path,
             process.kill()
     Path("last.png").unlink()
     shutil.copy("photos/dev-000.png", "last.png")
-    assert "Pass --resume" in caption(*arguments).err
     assert "beam was 3, and is 2" in caption(*arguments, "--resume", "--beam", 2).err
     assert not Path("out").exists()
     result = caption(*arguments, "--resume")
     assert (result.code, "Resuming" in result.err) == (0, True)
     assert Path("out").read_text() == caption(*arguments[:-2]).out
+
+
+def test_a_stopped_command_may_be_given_again_as_it_was(photos):
+    job, other = Job(), Job("other")
+    job.stop_after("z.png")
+    assert job() == Job("whole")()
+    assert job.asked == photos[photos.index("z.png") + 1 :]
+    other.stop_after("z.png")
+    assert Job("other", "text")() == Job("plain", "text")()
+
+
+def test_resuming_keeps_a_link_its_mode_and_an_edit_made_meanwhile(photos):
+    job, real = Job(), Path("real")
+    job("photos/a.png")
+    Path("out").rename(real).chmod(0o600)
+    Path("out").symlink_to(real)
+    job("photos/a.png", "photos/z.png", resume=True)
+    assert (names(real.read_text()), real.stat().st_mode & 0o777) == (["a.png", "z.png"], 0o600)
+    with pytest.raises(VeilcapError, match="edited while the job ran"):
+        job(resume=True, after=lambda _: real.write_text("mine"))
+    assert real.read_text() == "mine"
+    Path("out").unlink()
+    assert names(job(resume=True)) == photos
+    assert job.asked == ["a.png", "z.png"]
 
 
 def test_errors_are_retried_on_another_machine(caption, photos, monkeypatch):

@@ -30,6 +30,7 @@ def test_names_in_an_archive_never_lead_outside_the_output(cli, caption, photos,
     url = f"zip://in::file://{Path.cwd()}/all.zip"
     before = set(Path().rglob("*"))
     assert len(caption(url).out.splitlines()) == 3
+    assert caption("ZIP://in::all.zip").out == caption(url).out
     for result in [
         cli("encrypt", url, "--key", key_file, "--size", 4, "-o", "deep/out"),
         caption(url, "--format", "xmp", "-o", "deep/out"),
@@ -76,6 +77,8 @@ def test_passwords_and_signatures_are_never_shown(caption, web, dead_end):
     written = [path.read_text() for path in [Path("out"), *Path(".out.veilcap").iterdir()]]
     assert (result.code, written[0].count('"caption"')) == (1, 2)
     assert f"http://***@{web}/photos/a.png?***" in written[0]
+    twins = caption(*(f"http://me:hush@{web}/a.png?id={number}" for number in (7, 8)))
+    assert [line.split("\t")[0][-6:] for line in twins.out.splitlines()] == ["?***#1", "?***#2"]
     others = [caption(f"{scheme}://me:hush@{dead_end}/a.png") for scheme in ("http", "ftp", "none")]
     assert [other.code for other in others] == [2, 2, 2]
     assert "hush" not in "".join([*written, result.err, *(other.err for other in others)])
@@ -88,6 +91,7 @@ def test_passwords_and_signatures_are_never_shown(caption, web, dead_end):
         ("ftp://me:p@ss@host/a@2x.png", "ftp://***@host/a@2x.png"),
         ("https://a@host:80/a1.png?1", "https://***@host:80/a1.png?***"),
         ("zip://in::https://me:x@host/a.zip", "zip://in::https://***@host/a.zip"),
+        ("az://box/a.png?sv=1&sig=x", "az://box/a.png?***"),
         ("zip://::s3://bucket/a@b.zip", None),
         ("http://host:80/a@2x.png", None),
         ("s3://bucket/12:30@home?.png", None),

@@ -65,7 +65,7 @@ def test_all_else_in_a_sidecar_stays(xmp, said, encoding):
 
 def test_alt_text_is_replaced_only_on_request_and_a_description_never(xmp, said):
     xmp("photos/z.png")
-    exiftool("-overwrite_original", f"-{DESCRIPTION}=Edited", "photos/z.png.xmp")
+    exiftool("-overwrite_original", f"-{ALT}=Edited", f"-{DESCRIPTION}=Edited", "photos/z.png.xmp")
     exiftool(f"-{ALT}=Mine", f"-{DESCRIPTION}=Mine", "photos/a.png.xmp")
     result = xmp("photos")
     assert (result.code, result.out) == (1, "Wrote 4 sidecars; 2 failed\n")
@@ -95,6 +95,16 @@ def test_a_short_name_that_two_photos_share_is_neithers(xmp):
     assert Path("photos/a.xmp").read_bytes() == (STORED / "elements.xmp").read_bytes()
     shutil.copy("photos/a.png", "a.png")
     assert "would both be written" in xmp("photos", "a.png", "-o", "alt").err
+
+
+def test_a_raw_files_sidecar_is_not_its_jpegs(xmp, bucket, s3):
+    Path("photos/a.CR2").write_bytes(b"raw")
+    shutil.copy(STORED / "elements.xmp", "photos/a.xmp")
+    for name in ("a.CR2", "a.xmp"):
+        s3.pipe_file(f"{bucket}/photos/{name}", Path("photos", name).read_bytes())
+    assert xmp("photos/a.png", "photos").code == xmp(f"{bucket}/photos/a.png").code == 0
+    assert Path("photos/a.xmp").read_bytes() == (STORED / "elements.xmp").read_bytes()
+    assert s3.cat_file(f"{bucket}/photos/a.png.xmp") == Path("photos/a.png.xmp").read_bytes()
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,7 @@ def test_a_dropped_folder_is_captioned_through_a_full_queue(serve, visit, photos
 def test_the_keyboard_alone_is_enough(serve, visit, attention_run, photos, tmp_path):
     page = visit(serve(attention_run, token="a-token-long-enough"))
     keys, focused = page.keyboard, page.locator(":focus")
+    page.on("filechooser", lambda _: None)  # now, since Chromium takes a moment to start telling
 
     def tab_to(name, key="Tab"):
         for _ in range(12):

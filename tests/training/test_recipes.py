@@ -44,7 +44,9 @@ def test_the_convolution_papers_models(name, decoder, batch):
     assert recipe.encoder.name == "timm/resnet152.tv_in1k"
 
 
-@pytest.mark.parametrize("name", sorted(set(bundled_recipes()) - {"self-critical", "private-final"}))
+@pytest.mark.parametrize(
+    "name", sorted(set(bundled_recipes()) - {"self-critical", "private-final"})
+)
 def test_a_printed_recipe_reads_back(name, cli, tmp_path):
     (tmp_path / "copy.toml").write_text(cli("recipes", name).out)
     assert load_recipe(tmp_path / "copy.toml") == load_recipe(name)

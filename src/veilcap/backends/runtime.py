@@ -29,12 +29,7 @@ class Runtime:
         training: bool = False,
     ) -> Self:
         """`int8` says whether the model has what 8-bit inference needs."""
-        for option, value, known in (
-            ("backend", backend, BACKENDS),
-            ("precision", precision, PRECISIONS),
-        ):
-            if value not in known:
-                raise VeilcapError(f"--{option} {value}: choose one of {', '.join(known)}")
+        check_names(backend, precision)
         if precision == "int8" and not int8:
             raise VeilcapError("--precision int8 needs a model trained with encoder.int8=true")
         if precision == "fp16" and training:
@@ -69,6 +64,15 @@ class Runtime:
             precision = _torch_precision(self.device, training=True)
         kind = torch.float16 if precision == "fp16" else torch.bfloat16
         return torch.autocast(torch.device(self.device).type, kind, enabled=precision != "fp32")
+
+
+def check_names(backend: str, precision: str) -> None:
+    for option, value, known in (
+        ("backend", backend, BACKENDS),
+        ("precision", precision, PRECISIONS),
+    ):
+        if value not in known:
+            raise VeilcapError(f"--{option} {value}: choose one of {', '.join(known)}")
 
 
 def _torch_precision(device: str, training: bool) -> str:

@@ -121,8 +121,7 @@ def caption(
     route = Route(key=as_opener(key, lens), allow_other_key=allow_other_key)
     stored = StoredModel(model, encoder_data)
     order = Order(stored, route, beam, length_penalty, device, backend, precision)
-    # A resumed job may have drawn pictures whose captions it had not saved yet.
-    run: Runner = partial(_run_here, order, attention, overwrite or resume)
+    run: Runner = partial(_run_here, order, attention, overwrite, resume)
     if ray is not None:
         run = partial(run_on_ray, order, ray or os.environ.get("RAY_ADDRESS") or "local")
     if writer is None:
@@ -138,7 +137,7 @@ def caption(
 
 
 def _run_here(
-    order: "Order", attention: Path | None, redraw: bool, items: list["Item"]
+    order: "Order", attention: Path | None, overwrite: bool, resume: bool, items: list["Item"]
 ) -> Iterator[Caption]:
     job, drawer = order.start(), None
     if attention:
@@ -146,7 +145,7 @@ def _run_here(
 
         for item in items:
             inside(attention, item.name)
-        drawer = AttentionWriter(job, items, attention, overwrite=redraw)
+        drawer = AttentionWriter(job, items, attention, overwrite=overwrite, resume=resume)
 
     def captions() -> Iterator[Caption]:
         for outcome in job.run(items):

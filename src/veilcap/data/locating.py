@@ -82,7 +82,7 @@ def _note_unclaimed(
 ) -> None:
     claimed = {file for match in matches for file in match.files}
     claimed |= {
-        Path(os.path.relpath(source.path, index.root)).as_posix()
+        Path(os.path.relpath(str(source.path), index.root)).as_posix()
         for source in known
         if source and source.size is None
     }

@@ -20,14 +20,16 @@ class AttentionWriter:
     """Writes DIR/a/b.jpg.attention.png, owner-only since it shows the photo."""
 
     def __init__(
-        self, job: CaptionJob, items: list[Item], folder: Path, *, overwrite: bool
+        self, job: CaptionJob, items: list[Item], folder: Path, *, overwrite: bool, resume: bool
     ) -> None:
+        """With `resume`, pictures that exist are kept: they may be ahead of the saved captions."""
         self.job, self.model, self.folder, self.overwrite = (
             job,
             job.engine.stored.model,
             folder,
             overwrite,
         )
+        self.resume = resume
         if not self.model.decoder.needs_grid:
             raise VeilcapError("--attention needs a model with attention, and this one has none")
         seen = set()
@@ -35,13 +37,13 @@ class AttentionWriter:
             if item.name in seen:
                 raise VeilcapError(f"two inputs would both be drawn to {self._target(item)}")
             seen.add(item.name)
-            refuse_existing(self._target(item), overwrite=overwrite)
+            refuse_existing(self._target(item), overwrite=overwrite or resume)
 
     def _target(self, item: Item) -> Path:
         return self.folder / f"{item.name}.attention.png"
 
     def write(self, outcome: Outcome) -> None:
-        if outcome.encoded is None:
+        if outcome.encoded is None or (self.resume and self._target(outcome.item).exists()):
             return
         maps = find_attention(self.job.engine, outcome.encoded, outcome.tokens)
         if maps is None:

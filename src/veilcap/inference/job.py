@@ -133,7 +133,14 @@ def named_apart(items: Sequence[Item]) -> list[Item]:
         path = source.path
         return Item(path.as_posix() if isinstance(path, Path) else str(path), source)
 
-    return [
+    items = [
         apart(item.content) if counts[item.name] > 1 and isinstance(item.content, Source) else item
         for item in items
+    ]
+    counts = Counter(item.name for item in items)  # URLs may differ only in a hidden query
+    return [
+        Item(f"{item.name}#{number}", item.content)
+        if counts[item.name] > 1 and isinstance(item.content, Source) and item.content.remote
+        else item
+        for number, item in enumerate(items, 1)
     ]

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 from veilcap.errors import VeilcapError
 from veilcap.files import cache_folder, exclusive, read_versioned
 from veilcap.settings import Settings
-from veilcap.storage import Place, Url, existing, save
+from veilcap.storage import Place, Url, existing, save, update
 
 FORMAT, VERSION = "veilcap-resume", 1
 _JOB, _LOCK = "job.json", "lock"
@@ -125,16 +125,31 @@ class Journal:
                 self._require_own()
                 (self.folder / _JOB).unlink()
 
-    def publish(self, data: bytes, receipt: Receipt, *, overwrite: bool, beside: bool) -> None:
-        """Write the output. After a kill between any two steps, the job can still be resumed."""
+    def publish(
+        self, data: bytes, receipt: Receipt, *, extends: bytes | None, overwrite: bool, beside: bool
+    ) -> None:
+        """Write the output. After a kill between any two steps, the job can still be resumed.
+
+        `extends` is what the output held when a resumed job began.
+        """
         self._require_own()
+        if extends is not None and not existing([self._output]):
+            extends = None
+        if extends is not None and self._output.read_bytes() != extends:
+            raise VeilcapError(
+                f"{self._output}: was edited while the job ran, and was left as it is. Move it "
+                "away, and resume: the new captions are saved."
+            )
         name, cache = f"{digest(data)}.json", self._cache()
         if beside:
             _write(self.folder / name, receipt, overwrite=True)
         elif cache:
             with suppress(OSError):
                 _write(cache / name, receipt, overwrite=True)
-        save(self._output, data, overwrite=overwrite)
+        if extends is None:
+            save(self._output, data, overwrite=overwrite)
+        elif data != extends:
+            update(self._output, data)
         (self.folder / _JOB).unlink()
         self._unsaved = []
         for folder, kept in ((self.folder, beside), (cache, not beside)):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from veilcap.backends.runtime import check_names
 from veilcap.cipher.batch import ChangedSettingsError
 from veilcap.features.reader import Reader, Route
 from veilcap.inference.formats import Caption
@@ -27,6 +28,7 @@ class Order:
     precision: str = "auto"
 
     def __post_init__(self) -> None:
+        check_names(self.backend, self.precision)
         description = self.stored.description
         Reader(description.input, description.encoder.size, self.route)  # refuses a misfit
 

@@ -65,7 +65,11 @@ class CaptionFile:
         items = _items(sources)
         marks = [_mark(item.name, source) for item, source in zip(items, sources, strict=True)]
         with journal.held():
-            entries, others = self._recall(marks, settings)
+            before = None
+            if self._exists:
+                with suppress(FileNotFoundError):  # a link that leads nowhere
+                    before = self._place.read_bytes()
+            entries, others = self._recall(marks, settings, before)
             todo = [index for index, entry in enumerate(entries) if entry is None]
             report = Report(skipped=len(sources) - len(todo))
             if report.skipped:
@@ -90,6 +94,7 @@ class CaptionFile:
                 journal.publish(
                     "".join(layout.frame(entry for _, entry in lines)).encode(),
                     Receipt.model_construct(settings=settings, marks=[mark for mark, _ in lines]),
+                    extends=before if self._resume else None,
                     overwrite=self._exists or self._overwrite,
                     # A plain job leaves nothing beside its output. Others may go on elsewhere.
                     beside=self._resume or bool(failed),
@@ -100,21 +105,21 @@ class CaptionFile:
         return report
 
     def _recall(
-        self, marks: list[Mark], settings: dict[str, Any]
+        self, marks: list[Mark], settings: dict[str, Any], output: bytes | None
     ) -> tuple[list[str | None], Entries]:
         """Start or resume. Gives each input's entry, and the output's entries for other files."""
         journal, place = self._journal, self._place
         header, parts = (None, []) if self._overwrite else journal.unfinished()
-        if parts and not self._resume:
+        if parts and not self._resume and not isinstance(place, Path):  # a store has no locks
             raise VeilcapError(
                 f"{place}: a job that writes it was stopped, or still runs. Pass --resume to go on "
                 "with it, or --overwrite to start again."
             )
-        output = None
-        if self._exists:
-            with suppress(FileNotFoundError):  # a link that leads nowhere
-                output = place.read_bytes()
-        if not self._resume:
+        # There is no output yet, so a plain command may be given again. It loses no work.
+        is_repeated = bool(parts and header and header.settings == settings)
+        if not (self._resume or is_repeated):
+            if parts:
+                log.info(f"{place}: starting again, since the stopped job had other settings.")
             journal.begin(settings, None if output is None else digest(output))
             return [None] * len(marks), []
         published: Entries = []
@@ -148,7 +153,7 @@ class CaptionFile:
     ) -> tuple[list[str | None], Entries]:
         done = {mark[:2]: (mark[2], entry) for mark, entry in (*published, *saved)}
         places, names = {mark[0] for mark in marks}, {mark[1] for mark in marks}
-        if done and not any(place in places for place, _ in done):
+        if self._resume and done and not any(place in places for place, _ in done):
             raise VeilcapError(
                 f"{self._place}: none of the files that it has captions for is among the inputs. "
                 "Resume with the same inputs, at the same paths, or choose another output."

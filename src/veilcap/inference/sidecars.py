@@ -15,7 +15,17 @@ from veilcap.inference.order import Runner, require_same
 from veilcap.inference.xmp import Packet
 from veilcap.progress import progress
 from veilcap.sources import Source
-from veilcap.storage import Place, Url, existing, in_order, inside, require_writable, save
+from veilcap.storage import (
+    Place,
+    Url,
+    existing,
+    in_order,
+    inside,
+    names_beside,
+    require_writable,
+    save,
+    update,
+)
 
 log = logging.getLogger(__name__)
 
@@ -84,13 +94,23 @@ class Sidecars:
             except VeilcapError as error:
                 report.fail(source, error)
             else:
-                claim(own, target, source)
+                if target not in own or own[target].path != source.path:  # else it was given twice
+                    claim(own, target, source)
         short = {target: _short_form(target) for target in own}
         self._found = existing([*own, *short.values()])
-        uses = Counter([*own, *short.values()])  # b.xmp is of neither b.jpg nor b.png
+        uses = Counter([*own, *short.values()])
+        stems: dict[Place, Counter[str]] = {}
+
+        def is_alone(photo: Place) -> bool:  # b.xmp is not b.jpg's if there is a b.png or a b.cr2
+            if (folder := photo.with_name("_")) not in stems:
+                names = (x for x in names_beside(photo) if not x.lower().endswith(".xmp"))
+                stems[folder] = Counter(_stem(name).casefold() for name in names)
+            return stems[folder][_stem(photo.name).casefold()] <= 1
+
         targets = {}
         for target, other in short.items():
             adopted = target not in self._found and other in self._found and uses[other] == 1
+            adopted = adopted and is_alone(own[target].path)
             targets[other if adopted else target] = own[target]
         refuse_inputs((target for target in targets if target in self._found), self._inputs)
         return targets
@@ -115,16 +135,16 @@ class Sidecars:
         return packet
 
     def _save(self, target: Place, data: bytes) -> None:
-        if isinstance(target, Url) or target not in self._found:
-            save(target, data, overwrite=target in self._found)
-            return
-        file = target.resolve()  # a link stays a link
-        mode = stat.S_IMODE(file.stat().st_mode)
-        save(file, data, overwrite=True, private=not mode & stat.S_IROTH)
-        file.chmod(mode)
+        if target in self._found:
+            update(target, data)
+        else:
+            save(target, data, overwrite=False)
 
 
 def _short_form(sidecar: Place) -> Place:
     """b.xmp, as Adobe's programs name the sidecar of b.jpg."""
-    name = sidecar.name.removesuffix(".xmp")
-    return sidecar.with_name(f"{name.rpartition('.')[0] or name}.xmp")
+    return sidecar.with_name(f"{_stem(sidecar.name.removesuffix('.xmp'))}.xmp")
+
+
+def _stem(name: str) -> str:
+    return name.rpartition(".")[0] or name

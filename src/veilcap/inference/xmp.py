@@ -1,5 +1,6 @@
 """Reading and setting the alt text in an XMP packet, while all else in it stays."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -45,11 +46,17 @@ def shorten(text: str) -> str:
     return (words or text[: MAX_ALT_TEXT - 1]) + "…"
 
 
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
 class Packet:
     """A sidecar's content. Empty `data` starts a new one."""
 
     def __init__(self, data: bytes, name: object) -> None:
         self._name = name
+        if data.endswith(b"\0") and b"\0" not in (trimmed := data.rstrip(b"\0")):
+            data = trimmed  # as some programs end it
         self._document = _parse(data if data.strip() else _EMPTY, name)
         if not (found := self._document.getElementsByTagNameNS(_RDF, "RDF")):
             raise FormatError(f"{name}: is not an XMP sidecar, and was left as it is")
@@ -71,9 +78,10 @@ class Packet:
     def describe(self, caption: str, settings: dict[str, Any]) -> None:
         """Set the alt text; and the description too, unless someone else wrote one."""
         caption = _NOT_XML.sub("", caption)
-        ours = self.settings and self.alt_text == shorten(self._get(_DESCRIPTION)) != ""
+        ours = (self.settings or {}).get("description") == _digest(self._get(_DESCRIPTION))
         if ours or not self._get(_DESCRIPTION, any_language=True):
             self._set(_DESCRIPTION, caption)
+            settings = settings | {"description": _digest(caption.strip())}  # to notice an edit
         self._set(_ALT_TEXT, shorten(caption))
         self._remove(_MADE_WITH)
         self._add(_MADE_WITH, escape(json.dumps({"version": VERSION, **settings})))

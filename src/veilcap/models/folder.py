@@ -20,7 +20,10 @@ FORMAT, VERSION = "veilcap-model", 1
 DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 RUN_MODEL_FOLDER = "model"
 BUNDLED = Path(__file__).parent / "bundled"
-ALIASES = {"default": "default-1", "fast": "fast-1"}
+ALIASES = {"default": "default-1", "fast": "fast-1", "private": "private-1"}
+# No stray folder can stand in for these. Later names yield to a model folder, since a program that
+# is older than the name may mean that folder.
+_RESERVED = ("default-1", "fast-1")
 
 
 class StoredModel:
@@ -86,20 +89,22 @@ def save_model(model: "Model", folder: Path, *, packed: bool = False) -> None:
 
 
 def _locate(model: StrPath) -> tuple[str, Path]:
-    """A bundled name comes first, so that a stray folder cannot stand in for it."""
+    path = Path(model)
+    own = next(
+        (x for x in (path, path / RUN_MODEL_FOLDER) if (x / DESCRIPTION_FILE).is_file()), None
+    )
     if isinstance(model, str):
         name = ALIASES.get(model, model)
-        if re.fullmatch(r"\w+-\d+", name) and (BUNDLED / name).is_dir():
+        is_bundled = re.fullmatch(r"\w+-\d+", name) and (BUNDLED / name).is_dir()
+        if is_bundled and (own is None or name in _RESERVED):
             return name, BUNDLED / name
         # Never a guess: a mistyped folder's name must not be sent to the hub.
         if remote := re.fullmatch(r"hf:([\w.-]+/[\w.-]+)(?:@(.+))?", model):
             folder = hub.download(remote[1], DESCRIPTION_FILE, remote[2]).parent
             hub.download(remote[1], WEIGHTS_FILE, folder.name)
             return model, folder
-    path = Path(model)
-    for folder in (path, path / RUN_MODEL_FOLDER):
-        if (folder / DESCRIPTION_FILE).is_file():
-            return path.resolve().name, folder
+    if own:
+        return path.resolve().name, own
     cause = f"has no {DESCRIPTION_FILE}" if path.is_dir() else "is not a folder"
     raise VeilcapError(
         f"{path}: {cause}. Give {', '.join(ALIASES)}, a model folder, a run that has finished at "

@@ -103,7 +103,7 @@ def sigmoid(values: Array, pieces: Array) -> Array:
     x = values.reshape(-1) / 4  # so that the cubes' coefficients keep their digits
     passed = values.reshape(-1, 1) > _KNOTS
     a, b, c, d = (passed.astype(float) @ pieces).T
-    return (((a * x + b) * x + c) * x + d).reshape(values.shape)
+    return jnp.reshape(((a * x + b) * x + c) * x + d, values.shape)
 
 
 def repeats(history: Array, run: int) -> Array:
@@ -117,7 +117,7 @@ def repeats(history: Array, run: int) -> Array:
     everything = history.reshape(-1, tokens)
     same = history[:, : run - 1].reshape(-1, tokens) @ everything.T
     same = same.reshape(photos, run - 1, photos, places)
-    matches = np.eye(photos, dtype=np.int32)[..., None] * jnp.ones(places, int)
+    matches = jnp.ones(places, int) * np.eye(photos, dtype=np.int32)[..., None]
     for back in range(run - 1):
         matches *= jnp.pad(same[:, back, :, back + 1 :], [(0, 0), (0, 0), (0, back + 1)])
     return matches.reshape(photos, -1) @ everything

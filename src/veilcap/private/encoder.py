@@ -43,7 +43,8 @@ class Convolution(NamedTuple):
         windows = windows[:, :, :: self.stride, :: self.stride, 0]  # (limbs, 2, rows, columns, …)
         products = windows.reshape(-1, len(weights)) @ weights
         whole = products.astype(np.int64).view(RING).reshape(*windows.shape[:4], -1)
-        return np.moveaxis((whole << _LIMB_STARTS).sum(0), 0, -1)
+        total: Share = (whole << _LIMB_STARTS).sum(0)
+        return np.moveaxis(total, 0, -1)
 
 
 class Block(NamedTuple):
@@ -90,7 +91,8 @@ def _pool(engine: Engine, maps: Share, axis: int) -> Share:
 
 
 def _rescaled_relu(values: Array) -> Array:
-    return jnp.maximum(values, 0) * (1 / ONE)
+    rescaled: Array = jnp.maximum(values, 0) * (1 / ONE)
+    return rescaled
 
 
 def _largest(first: Array, second: Array, third: Array) -> Array:

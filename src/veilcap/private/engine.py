@@ -21,7 +21,7 @@ Public = Mapping[str, NDArray[np.float32]]
 
 _STORAGE = "aby3.AShr<FM64>"
 _SECRET, _PUBLIC = libspu.Visibility.VIS_SECRET, libspu.Visibility.VIS_PUBLIC
-_TYPES = {np.float32: libspu.DataType.DT_F32, np.int32: libspu.DataType.DT_I32}
+_TYPES: dict[type, Any] = {np.float32: libspu.DataType.DT_F32, np.int32: libspu.DataType.DT_I32}
 _NEVER_MS = 2**30  # the server watches for stalls, and ends this whole process
 
 
@@ -31,7 +31,7 @@ def configuration() -> Any:
     return config
 
 
-class Whole(np.ndarray):  # type: ignore[type-arg]
+class Whole(np.ndarray):
     """Marks a share of integers, which have no fraction bits: `share.view(Whole)`."""
 
 
@@ -52,7 +52,7 @@ class Engine:
             link.add_party(str(index), f"unix:{path}")
         link.recv_timeout_ms = link.http_timeout_ms = _NEVER_MS
         link.http_max_payload_size = LARGEST_MESSAGE
-        link.throttle_window_size = 0  # or every message is answered by another
+        link.throttle_window_size = 0  # or a sender would wait for receipts
         self.rank, self.compiled = rank, compiled
         self._link = libspu.link.create_brpc(link, rank)
         self._runtime = spu.Runtime(self._link, configuration())

@@ -79,8 +79,9 @@ def _check_description(stored: StoredModel) -> None:
 
 
 def _fold_encoder(model: Model) -> SharedEncoder:
-    settings, net = model.description.encoder, model.encoder.backbone
-    if type(net) is not ResNet or type(net.maxpool) is not nn.MaxPool2d:
+    settings = model.description.encoder
+    net: Any = model.encoder.backbone
+    if (type(net), type(getattr(net, "maxpool", None))) != (ResNet, nn.MaxPool2d):
         raise _ShapeError(f"its encoder is {settings.name}")
     stem = [*(net.conv1 if isinstance(net.conv1, nn.Sequential) else [net.conv1]), net.bn1]
     blocks = [*net.layer1, *net.layer2, *net.layer3, *net.layer4]

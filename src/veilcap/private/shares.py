@@ -23,7 +23,7 @@ Compiled = dict[str, tuple[bytes, int]]  # SPU's code for each function, and its
 
 
 def to_fixed(values: ArrayLike) -> NDArray[np.int64]:
-    return np.rint(np.asarray(values, np.float64) * ONE).astype(np.int64)
+    return np.asarray(np.rint(np.asarray(values, np.float64) * ONE), np.int64)
 
 
 def split(values: ArrayLike) -> list[Share]:
@@ -40,7 +40,7 @@ def join(shares: Sequence[Share]) -> NDArray[np.float64]:
         if not np.array_equal(share[..., 1], shares[(rank + 1) % SERVERS][..., 0]):
             raise VeilcapError("the servers' answers do not fit together")
     total: Share = np.sum([share[..., 0] for share in shares], axis=0, dtype=RING)
-    return total.view(np.int64) / ONE
+    return np.asarray(total.view(np.int64) / ONE)
 
 
 def add_public(share: Share, fixed: NDArray[np.int64], rank: int) -> None:

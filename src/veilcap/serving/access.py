@@ -10,7 +10,7 @@ from pathlib import Path
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
-from veilcap.data.text import read_text
+from veilcap.data.text import decode_text
 from veilcap.errors import VeilcapError
 
 TOKEN_VARIABLE = "VEILCAP_TOKEN"
@@ -21,7 +21,10 @@ _HOST = re.compile(r"(?:\[(.+)\]|([^:]+))(?::\d*)?")
 
 def read_token(file: Path | None) -> str | None:
     """Never an argument, since other users of the machine can see those."""
-    text = read_text(file) if file else os.environ.get(TOKEN_VARIABLE)
+    text = os.environ.get(TOKEN_VARIABLE)
+    if file:
+        with file.open("rb") as stream:  # it may be a pipe, from a store of secrets
+            text = decode_text(stream.read(8192), str(file))
     if text is None:
         return None
     if not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},1024}}", token := text.strip()):

@@ -121,6 +121,7 @@ def _add_api(app: FastAPI, service: Service, token: str | None) -> None:
         """What this server takes and gives."""
         return service.facts()
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")
     async def health() -> Health:
         """Answers once the model is ready, however full the queue is. It needs no token."""

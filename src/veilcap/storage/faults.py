@@ -16,7 +16,9 @@ _SECRET = re.compile(
     r"|(?<=s3://)[^/@]*:[^@]*(?=@)"  # where there are no ports
     r"|(?:(?<=http://)|(?<=https://))[^/]+(?=@)"  # a token alone
 )
-_QUERY = re.compile(r"(https?://[^?]*\?)(.+)", re.DOTALL)  # it may hold a signature
+# A query may hold a signature. Off the web, `?` is more often part of a name.
+_QUERY = re.compile(r"(?s)(https?://[^?]*\?|://[^?]*\?(?=[\w-]+=))(.+)")
+_SHORTEST_SECRET = 4  # to blank out a shorter one would garble a message
 _NO_ROUTE = (errno.ENETUNREACH, errno.EHOSTUNREACH)
 _ERRNOS = {
     FileNotFoundError: errno.ENOENT,
@@ -40,7 +42,7 @@ def redacted(url: str) -> str:
 
 
 def without(secrets: tuple[str, ...], text: str) -> str:
-    for secret in secrets:
+    for secret in (x for x in secrets if len(x) >= _SHORTEST_SECRET):
         for spelling in (secret, unquote(secret)):
             text = text.replace(spelling, "***")
     return text

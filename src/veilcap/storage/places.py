@@ -1,6 +1,7 @@
 """What jobs ask of a place, whether it is a path or a URL."""
 
 import os
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
@@ -71,3 +72,25 @@ def save(place: Place, data: bytes, *, overwrite: bool, private: bool = False) -
         place.write(data, overwrite=overwrite)
     else:
         write_atomic(place, data, overwrite=overwrite, private=private)
+
+
+def update(place: Place, data: bytes) -> None:
+    """Replace a file's content. A link stays a link, and a file keeps its mode."""
+    if isinstance(place, Url):
+        place.write(data, overwrite=True)
+        return
+    file = place.resolve()
+    mode = stat.S_IMODE(file.stat().st_mode)
+    write_atomic(file, data, overwrite=True, private=not mode & stat.S_IROTH)
+    file.chmod(mode)
+
+
+def names_beside(place: Place) -> list[str]:
+    """Of the files in its folder, as far as that can be listed."""
+    with suppress(OSError):
+        if isinstance(place, Path):
+            return [file.name for file in place.parent.iterdir()]
+        if not place.on_web:
+            folder = place.with_name("")
+            return [file.name for file in folder.files() if file.with_name("") == folder]
+    return [place.name]

@@ -23,7 +23,7 @@ _ONE_AT_A_TIME = threading.RLock()  # only fsspec's asynchronous file systems su
 
 
 def is_url(text: str) -> bool:
-    return re.match(_SCHEME, text) is not None
+    return re.match(_SCHEME, text, re.IGNORECASE) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +168,10 @@ def connect(text: str) -> Url | Path:
     """What the URL `text` stands for: a `Path` if it is a `file://` URL."""
     import fsspec
 
+    scheme, mark, rest = text.partition("://")
+    text = scheme.lower() + mark + rest
+    if not re.search(f"::{_SCHEME}", text):  # an archive on this disk
+        text = re.sub("(?s)^((?:zip|tar)://.*?::)", r"\1file://", text)
     hidden = secrets_in(text)
     shown, schemes = redacted(text), re.findall(f"(?:^|::){_SCHEME}", text)
     options = {}

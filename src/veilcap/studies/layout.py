@@ -53,7 +53,9 @@ def lay_out(table: Json) -> Sheet:
     compared = COMPARED if any("difference" in row for row in rows) else ()
 
     def cells(figures: Json) -> list[Cell]:
-        return [_score(figures, name) for name in metrics] + [_change(figures, n) for n in compared]
+        return [score_cell(figures, name) for name in metrics] + [
+            change_cell(figures, n) for n in compared
+        ]
 
     lines = []
     for row in rows:
@@ -71,7 +73,7 @@ def lay_out(table: Json) -> Sheet:
     return Sheet(table["title"], headings, lines, _notes(table))
 
 
-def _score(figures: Json, metric: str) -> Cell:
+def score_cell(figures: Json, metric: str) -> Cell:
     if metric not in figures["scores"]:
         return Cell()
     details = []
@@ -82,7 +84,7 @@ def _score(figures: Json, metric: str) -> Cell:
     return Cell(f"{100 * figures['scores'][metric]:.1f}", tuple(details))
 
 
-def _change(figures: Json, metric: str) -> Cell:
+def change_cell(figures: Json, metric: str) -> Cell:
     if "difference" not in figures:
         return Cell()
     change = figures["difference"][metric]

@@ -89,11 +89,11 @@ def _figures(
     # The signature's last field is a digest of the references: pairs need the same photos.
     if reference and len({m.signature.rpartition("|")[2] for m in (*seeds, *reference)}) == 1:
         figures["against"] = against
-        figures["difference"] = {name: _difference(seeds, reference, name) for name in COMPARED}
+        figures["difference"] = {name: difference(seeds, reference, name) for name in COMPARED}
     return figures
 
 
-def _difference(ours: Sequence[Measured], theirs: Sequence[Measured], metric: str) -> Json:
+def difference(ours: Sequence[Measured], theirs: Sequence[Measured], metric: str) -> Json:
     """A paired bootstrap over the test photos."""
     values = [np.mean([seed.corpus[metric] for seed in side]) for side in (ours, theirs)]
     draws = [np.mean([seed.resampled(metric) for seed in side], axis=0) for side in (ours, theirs)]

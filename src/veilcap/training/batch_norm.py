@@ -62,7 +62,7 @@ class TeamBatchNorm(TorchFunctionMode):
             with torch.no_grad():
                 running_mean.lerp_(mean.to(running_mean), momentum)
                 running_var.lerp_((variance * count / (count - 1)).to(running_var), momentum)
-        result = (values - mean.float()) * (variance + eps).rsqrt().float()
+        result: Tensor = (values - mean.float()) * (variance + eps).rsqrt().float()
         result = result if weight is None else result * weight
         result = result if bias is None else result + bias
         return result.movedim(-1, 1).to(inputs.dtype)

@@ -64,7 +64,7 @@ class Trainer:
         """Learn from one batch. Returns the photos' `Loss.shown` and `Loss.size`."""
         terms, shown, size = self._loss_of(batch)
         total = reduce(torch.add, (term.value for term in terms))
-        if not math.isfinite(total.item()):
+        if not math.isfinite(self.team.total([total.item()])[0]):  # so that all stop together
             raise VeilcapError("The loss is no longer finite. Lower training.learning_rate.")
         self.optimiser.step(total, factor)
         return shown, size

@@ -59,10 +59,10 @@ class Team:
         if self.leads:
             try:
                 outcome = [work()]
-            except VeilcapError as error:
+            except (VeilcapError, OSError) as error:
                 outcome = [error]
         dist.broadcast_object_list(outcome)
-        if isinstance(outcome[0], VeilcapError):
+        if isinstance(outcome[0], VeilcapError | OSError):
             raise outcome[0]
         result: T = outcome[0]
         return result

@@ -140,6 +140,9 @@ def train_recipe(
         trainer = Trainer(model, store, batches, runtime, team)
         if not (resuming and team.lead(folder.state.exists)):
             builder.fit_to_features(model, store, runtime)
+            if team.size > 1:  # each machine's features may round differently
+                weights = team.lead(lambda: {k: x.cpu() for k, x in model.own_weights().items()})
+                model.load_own_weights(weights)
         if not resuming:  # last, so that a mistake above costs no earlier run
             team.lead(lambda: folder.start(recipe, data))
         log.info(
