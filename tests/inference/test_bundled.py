@@ -33,6 +33,15 @@ def test_a_bundled_model_is_small_and_pins_its_encoder(name):
     assert (len(encoder.revision), len(encoder.sha256)) == (40, 64)
 
 
+def test_a_name_that_came_later_yields_to_a_model_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("private").mkdir()
+    assert StoredModel("private").name == "private-1"
+    for name in ("default", "private"):
+        shutil.copytree(BUNDLED / "fast-1", name, dirs_exist_ok=True)
+    assert [StoredModel(name).name for name in ("default", "private")] == ["default-1", "private"]
+
+
 def test_default_names_what_is_there_plain_and_encrypted():
     captioner, key = veilcap.load(), veilcap.Key.generate()
     plain = captioner.caption(PHOTOS)
@@ -46,7 +55,7 @@ def test_default_names_what_is_there_plain_and_encrypted():
     ]
 
 
-@pytest.mark.parametrize(("name", "least"), [("default", 0.75), ("fast", 0.45)])
+@pytest.mark.parametrize(("name", "least"), [("default", 0.75), ("fast", 0.45), ("private", 0.3)])
 def test_cider_on_real_photos(real_data, name, least):
     data = real_data / "data" / "kaggle-layout"
     captions = {x.file: x.caption for x in veilcap.load(name).caption(data)}

@@ -71,9 +71,12 @@ class SelfCritical:
         }
         self.reward = CiderReward(list(self.references.values()))
         self.samples, self.max_words = batches.recipe.training.samples, max_words
+        self.feature_dropout = batches.recipe.training.feature_dropout
 
     def __call__(self, decoder: Decoder, features: Features, batch: Batch) -> Loss:
         decoder.eval()  # with dropout, the policy that learns would not be the one that sampled
+        if self.feature_dropout:  # drawn once, so that both passes see the same photo
+            features = features._replace(pooled=F.dropout(features.pooled, self.feature_dropout))
         targets = self._sample(decoder, features)
         torch.clear_autocast_cache()  # it holds weights that were cast without gradients
         rewards = torch.tensor(

@@ -43,6 +43,7 @@ class TrainingSettings(Settings):
     text_weight: float = Field(0.5, gt=0)
     objective: Literal["likelihood", "self-critical"] = "likelihood"
     samples: int = Field(5, ge=2)  # captions drawn for each photo, when self-critical
+    feature_dropout: float = Field(0.0, ge=0, lt=1)  # of the pooled features, when self-critical
     optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"
     learning_rate: float = Field(4e-4, gt=0)
     encoder_learning_rate: float = Field(1e-4, gt=0)

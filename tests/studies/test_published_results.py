@@ -1,0 +1,59 @@
+"""The page of results, and the verdicts on the papers' claims."""
+
+import base64
+
+import numpy as np
+import pytest
+import results as page
+from claims import CLAIMS, HIGHER, LOWER, NO_HIGHER, Check, Claim, judge, seed_deviations
+
+from veilcap.studies.grid import load_study
+from veilcap.studies.results import COMPARED, Measured, Result
+
+
+def result(cider, seed=0, spread=0.001, recipe="a"):
+    draws = np.random.default_rng([seed, round(1000 * cider)]).normal(cider, spread, 200)
+    test = Measured.model_construct(
+        corpus=dict.fromkeys(COMPARED, cider),
+        draws=dict.fromkeys(COMPARED, base64.b64encode(draws.astype("<f2").tobytes()).decode()),
+    )
+    settings = {"name": recipe, "training": {"seed": seed}}
+    return Result.model_construct(
+        run=f"{recipe}{seed}", recipe=settings, input="photo", damage={}, test=test
+    )
+
+
+def test_the_page_shows_the_stored_results():
+    assert page.PAGE.read_text(encoding="utf-8").partition(page.MARK)[2] == f"\n\n{page.render()}"
+
+
+@pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.text)
+def test_a_claim_names_rows_of_its_study(claim):
+    labels = {row.label for table in load_study(claim.study, "cpu").tables for row in table.rows}
+    assert {label for check in claim.checks for label in (*check.ours, *check.theirs)} <= labels
+
+
+@pytest.mark.parametrize(
+    ("expected", "ours", "spread", "verdict"),
+    [
+        (HIGHER, 0.55, 0.001, "Holds"),
+        (HIGHER, 0.45, 0.001, "Does not hold"),
+        (HIGHER, 0.52, 0.001, "Within noise"),  # of the seeds: 2 x 0.01 x sqrt(2) is 0.028
+        (HIGHER, 0.55, 0.05, "Within noise"),  # of the test photos
+        (LOWER, 0.45, 0.001, "Holds"),
+        (NO_HIGHER, 0.52, 0.001, "Holds"),
+        (NO_HIGHER, 0.45, 0.001, "Holds"),
+        (NO_HIGHER, 0.55, 0.001, "Does not hold"),
+    ],
+)
+def test_a_difference_must_clear_both_kinds_of_noise(expected, ours, spread, verdict):
+    claim = Claim("", "", [Check("", ["a"], expected, ["b"])])
+    rows = {"a": [result(ours, spread=spread)], "b": [result(0.5, recipe="b")]}
+    assert judge(claim, rows, {"CIDEr": 0.01})[0] == verdict
+    assert judge(claim, rows, None)[0] == judge(claim, {}, {"CIDEr": 0.01})[0] == "Not run"
+
+
+def test_the_noise_floor_needs_three_seeds_of_one_row():
+    two = [result(0.50, 0), result(0.52, 1), result(0.9, 2, recipe="b")]
+    assert seed_deviations(two) is None
+    assert seed_deviations([*two, result(0.54, 2)])["CIDEr"] == pytest.approx(0.02)

@@ -1,0 +1,115 @@
+"""Copy finished studies into docs/results/, and write the tables of docs/results.md from them.
+
+python tools/results.py [STUDIES]
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from claims import CLAIMS, LEAST_SEEDS, judge, seed_deviations
+
+from veilcap.files import write_atomic
+from veilcap.headings import HEADINGS
+from veilcap.inference.evaluation import CONTROL_LABELS, OTHER_INPUTS
+from veilcap.studies.grid import bundled_studies
+from veilcap.studies.layout import Json, change_cell, score_cell
+from veilcap.studies.results import COMPARED, Result, read_results
+
+DOCS = Path(__file__).parents[1] / "docs"
+STORE, PAGE = DOCS / "results", DOCS / "results.md"
+MARK = "<!-- tools/results.py writes the rest of this page. -->"
+_METRICS = "Bleu_4", "METEOR", "ROUGE_L", "CIDEr"
+
+
+def keep(folder: Path) -> None:
+    for name in bundled_studies():
+        source, stored = folder / f"{name}.json", STORE / f"{name}.json"
+        if not source.exists():
+            continue
+        document = json.loads(source.read_text())
+        if document["budget"] != "cpu":
+            raise SystemExit(f"{source}: its budget is {document['budget']}, and the page's is cpu")
+        if stored.exists() and not read_results(stored).keys() <= document["results"].keys():
+            raise SystemExit(f"{source}: lacks results that {stored} holds. Resume from a copy.")
+        write_atomic(stored, json.dumps(document, separators=(",", ":")) + "\n", overwrite=True)
+
+
+def render() -> str:
+    """All that follows the mark."""
+    names = sorted(bundled_studies(), key=lambda name: not name.startswith("drpe"))
+    files = {name: file for name in names if (file := STORE / f"{name}.json").exists()}
+    documents = {name: json.loads(file.read_text()) for name, file in files.items()}
+    results = {key: x for file in files.values() for key, x in read_results(file).items()}
+    blocks = ["## Claims", *_claims(documents, results)]
+    for name in names:
+        blocks.append(f"## `{name}`")
+        tables = documents[name]["tables"] if name in documents else []
+        blocks += [block for table in tables for block in _table(table)] or ["Not run."]
+    return "\n\n".join(blocks) + "\n"
+
+
+def _claims(documents: dict[str, Json], results: dict[str, Result]) -> list[str]:
+    deviations, lines = seed_deviations(results.values()), []
+    for claim in CLAIMS:
+        tables = documents.get(claim.study, {}).get("tables", [])
+        rows = {
+            row["label"]: [results[name] for name in row["results"]]
+            for table in tables
+            for row in table["rows"]
+            if row["results"]
+        }
+        lines.append([claim.text, *judge(claim, rows, deviations)])
+    floor = f"not run. It takes {LEAST_SEEDS} seeds of one row"
+    if deviations:
+        figures = " and ".join(f"{100 * x:.1f} {HEADINGS[m]}" for m, x in deviations.items())
+        floor = f"the seeds of one row deviate by {figures}"
+    return [_markdown(["Claim", "Verdict", "Evidence"], lines), f"The noise floor: {floor}."]
+
+
+def _table(table: Json) -> list[str]:
+    lines = []
+    for row in (row for row in table["rows"] if "scores" in row):
+        lines.append(_line(row["label"], row))
+        if OTHER_INPUTS in row:
+            lines.append(_line(f"↳ {CONTROL_LABELS[OTHER_INPUTS]}", row[OTHER_INPUTS]))
+    if not lines:
+        return [f"**{table['title']}:** not run."]
+    headings = ["Row", *(HEADINGS[name] for name in _METRICS), "CIDEr-D change", "Published"]
+    notes = [f"Published: {table['published_in']}."] if "published_in" in table else []
+    waiting = [x["label"] for x in table["rows"] if "not_run" in x and not _needs_more(x)]
+    if waiting:
+        shown = "; ".join(waiting) if len(waiting) <= 6 else f"{len(waiting)} more rows"
+        notes.append(f"Not run: {shown}.")
+    return [f"**{table['title']}**", _markdown(headings, lines), *[" ".join(notes)] * bool(notes)]
+
+
+def _needs_more(row: Json) -> bool:
+    """Other encoders or data, which the page names once."""
+    return "--budget" in row["not_run"] or "--data" in row["not_run"]
+
+
+def _line(label: str, figures: Json) -> list[str]:
+    cells = [(score_cell(figures, name), name in COMPARED) for name in _METRICS]
+    cells.append((change_cell(figures, "CIDEr"), True))
+    texts = [" ".join([x.value.rstrip("*"), *x.details * whole]) for x, whole in cells]
+    published = figures.get("published", {})
+    theirs = ", ".join(f"{100 * published[x]:.1f}" for x in COMPARED if x in published)
+    return [label, *texts, theirs]
+
+
+def _markdown(headings: list[str], lines: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(x)} |" for x in [headings, ["---"] * len(headings), *lines])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("studies", nargs="?", type=Path, help="the folder that `study -o` wrote")
+    if folder := parser.parse_args().studies:
+        keep(folder)
+    opening = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
+    write_atomic(PAGE, f"{opening}{MARK}\n\n{render()}", overwrite=True)
+
+
+if __name__ == "__main__":
+    main()
