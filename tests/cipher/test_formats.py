@@ -97,12 +97,10 @@ def test_safetensors_reads_a_ciphertext(key, stored):
 
 
 def test_a_transform_with_parameters_needs_no_new_version(monkeypatch, tmp_path, pixels):
-    def shift(field, *, inverse, by):
-        return np.roll(field, int(-by if inverse else by), axis=-1)
-
+    shear = transforms._Domain(lambda by: transforms._linear_canonical(1, by, 1), {"by": 1.0})
     with monkeypatch.context() as later_release:
-        later_release.setitem(transforms._DOMAINS, "shift", transforms._Domain(shift, ("by",)))
-        one, two = (Key(SECRET, Transform("shift", (("by", by),))) for by in (1, 2.5))
+        later_release.setitem(transforms._DOMAINS, "shear", shear)
+        one, two = (Key(SECRET, Transform("shear", (("by", by),))) for by in (1, 2.5))
         assert one.id != two.id
         one.save(tmp_path / "key")
         data = encrypt(pixels, one, size="original").to_bytes()

@@ -52,7 +52,7 @@ def test_a_version_1_study_opens_whole():
     [result] = read_results(FIXTURES / "study-v1.json").values()
     assert len(result.test.resampled("CIDEr")) == 1000
     page = to_html(json.loads((FIXTURES / "study-v1.json").read_text()), [])
-    assert f"{100 * result.test.corpus['CIDEr']:.1f}" in page
+    assert f"{100 * result.test.corpus['CIDEr']:.1f}" in page.decode()
 
 
 @given(

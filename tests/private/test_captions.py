@@ -103,7 +103,7 @@ def test_a_server_sees_fresh_noise_and_the_same_traffic(rig, monkeypatch, caplog
                 assert chisquare(np.bincount(byte, minlength=256)).pvalue > 1e-9
     # SPU draws lots for the servers' roles, so it is the sum over the links that is fixed.
     assert len({tuple(np.sum(reply.traffic, axis=0)) for reply in replies}) == 1
-    assert all(messages > 100 for messages, _ in replies[0].traffic)
+    assert sum(messages for messages, _ in replies[0].traffic) > 1000
     assert "1 photo" in caplog.text
     assert not {"circle", "cross", "square", "page"} & set(caplog.text.split())
 

@@ -71,7 +71,7 @@ def test_the_self_critical_loss_gains_nothing_from_unk(photo_run):
     [batch] = batches.plan(0)
     torch.manual_seed(0)
     features = Features(torch.randn(2, model.decoder.sizes.pooled), torch.empty(2, 0, 1))
-    SelfCritical(batches, 10)(model.decoder, features, batch).value.backward()
+    SelfCritical(batches, 10)(model.decoder, features, batch).terms[0].value.backward()
     gradient = model.decoder.to_logits.bias.grad.abs()
     assert gradient[UNKNOWN] < 1e-9 < 1e-4 < gradient.max()
 
