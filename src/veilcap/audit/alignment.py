@@ -20,12 +20,13 @@ def find_seam(pictures: Planes) -> Shift:
     """
 
     def along(axis: int) -> int:
-        scores = np.zeros(pictures.shape[axis + 1], np.float32)
+        scores, steps = np.zeros((2, pictures.shape[axis + 1]), np.float32)
         for picture in pictures:
-            jumps = np.abs(picture - np.roll(picture, 1, axis)) + floor
+            jumps = np.abs(picture - np.roll(picture, 1, axis))
+            steps = np.maximum(steps, jumps.mean(axis=1 - axis))
+            jumps += floor
             beside = np.maximum(np.roll(jumps, 1, axis), np.roll(jumps, -1, axis))
             scores += np.log(jumps / beside).mean(axis=1 - axis)
-        steps = np.abs(pictures - np.roll(pictures, 1, axis + 1)).mean(axis=2 - axis).max(axis=0)
         return _choose_seam(scores / len(pictures), flat=steps < 0.02 * steps.mean())
 
     floor = pictures.max() / 255

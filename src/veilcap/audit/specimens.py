@@ -60,7 +60,8 @@ def from_arrays(source: Source) -> list[Specimen]:
         if array.ndim >= 2 and not np.allclose(np.abs(array), 1, atol=1e-3)
     }
     # It may also hold the masked or the decrypted photo, and to recover those would prove nothing.
-    pictures = {name: x for name, x in pictures.items() if not _shows_a_photo(x)} or pictures
+    if len(pictures) > 1:
+        pictures = {name: x for name, x in pictures.items() if not _shows_a_photo(x)} or pictures
     if not pictures:
         raise FormatError(
             f"{source.name}: holds no ciphertext. That is a complex array of two or more axes: "
