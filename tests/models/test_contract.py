@@ -71,9 +71,12 @@ def test_every_built_in_decoder_is_covered():
     assert set(BUILT_IN.values()) <= {kind for kind, _ in CASES.values()}
 
 
-def test_stepwise_equals_the_full_pass_in_logits_and_gradients(decoder, batch):
+@pytest.mark.parametrize("words", [2, SIZES.vocabulary])  # with two, many captions begin alike
+def test_stepwise_equals_the_full_pass_in_logits_and_gradients(decoder, batch, words):
+    features, tokens, mask = batch
+
     def logits_and_gradients(forward):
-        logits = forward(decoder, *batch).logits
+        logits = forward(decoder, features, tokens % words, mask).logits
         loss = logits.logsumexp(1).square().mean()
         return logits, torch.autograd.grad(loss, decoder.parameters(), materialize_grads=True)
 

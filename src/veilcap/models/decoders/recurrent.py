@@ -17,6 +17,7 @@ from veilcap.models.decoders.contract import (
     State,
     Step,
 )
+from veilcap.models.decoders.prefixes import prefix_tree
 from veilcap.models.decoders.step_linear import step_linear
 from veilcap.models.encoder import Features
 
@@ -156,30 +157,24 @@ class RecurrentDecoder(Decoder):
         return Step(logits, State(memory, state.shared), outputs.get("attention"))
 
     def forward(self, features: Features, tokens: Tensor, mask: Tensor) -> Prediction:
-        # With the longest rows first, those still running at any step are a prefix: no padding.
-        real = mask.flatten(0, 1)
-        order = real.sum(1).argsort(descending=True, stable=True)
-        running = real[order].T  # (time, rows)
-        counts = [count for count in running.sum(1).tolist() if count]
-        photo = order // tokens.shape[1]
+        # A step has no dropout, so captions that begin alike have the same memory so far.
+        levels, nodes = prefix_tree(tokens, mask)
 
         # Each distinct word goes through the input weights once.
-        words, word_of_token = tokens.flatten(0, 1)[order].T[running].unique(return_inverse=True)
-        word_inputs = F.embedding(word_of_token, self.word_to_gates(self.embedding(words)))
+        words, word_of_node = torch.cat([x.token for x in levels]).unique(return_inverse=True)
+        word_inputs = F.embedding(word_of_node, self.word_to_gates(self.embedding(words)))
 
         memory, shared = self.prepare(features)
-        memory = {name: value.index_select(0, photo) for name, value in memory.items()}
         advance = self.bind(shared)
         steps = []
-        for count, inputs in zip(counts, word_inputs.split(counts), strict=True):
-            memory = {name: value[:count] for name, value in memory.items()}
-            memory, step_outputs = advance(memory, inputs, photo[:count])
+        sizes = [len(level.token) for level in levels]
+        for level, inputs in zip(levels, word_inputs.split(sizes), strict=True):
+            memory = {name: value.index_select(0, level.parent) for name, value in memory.items()}
+            memory, step_outputs = advance(memory, inputs, level.photo)
             steps.append(step_outputs)
 
-        # Back from the order of time to the order of `tokens[mask]`.
-        places = (real.flatten().cumsum(0) - 1).view_as(real)[order].T[running].argsort()
         outputs = {
-            name: torch.cat([step[name] for step in steps]).index_select(0, places)
+            name: torch.cat([step[name] for step in steps]).index_select(0, nodes)
             for name in steps[0]
         }
         logits = self.to_logits(self.dropout(outputs["hidden"]))
