@@ -1,7 +1,8 @@
 """The convolutional decoder (Aneja et al. 2018), with or without attention."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -9,6 +10,8 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from veilcap.models.decoders import causal
+from veilcap.models.decoders.causal import Convolve
 from veilcap.models.decoders.contract import (
     Decoder,
     DecoderSettings,
@@ -46,8 +49,8 @@ class NormalisedLinear(nn.Module):
     def scale(self) -> Tensor:
         return torch.div(self.gain, torch.linalg.vector_norm(self.direction, dim=1))
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.addcmul(self.bias, F.linear(inputs, self.direction), self.scale())
+    def forward(self, inputs: Tensor, product: Convolve = F.linear) -> Tensor:
+        return torch.addcmul(self.bias, product(inputs, self.direction), self.scale())
 
 
 class PhotoConvolution(nn.Module):
@@ -75,8 +78,8 @@ class PhotoConvolution(nn.Module):
         taps = F.linear(photo, self.for_photo.flatten(0, 1))
         return taps.view(-1, *self.for_photo.shape[:2]).cumsum(1)
 
-    def forward(self, windows: Tensor, photo_term: Tensor) -> Tensor:
-        raw = F.linear(windows, self.for_words) + photo_term
+    def forward(self, words: Tensor, photo_term: Tensor, convolve: Convolve) -> Tensor:
+        raw = convolve(words, self.for_words) + photo_term
         return torch.addcmul(self.bias, raw, self.gain / self._norm())
 
 
@@ -135,24 +138,22 @@ class ConvDecoder(Decoder):
         tokens: Tensor,
         position: Tensor,
         mask: Tensor,
-        windows_of: Callable[[int, Tensor], Tensor],
+        blocks: Sequence[Convolve],
     ) -> tuple[Tensor, Tensor | None]:
-        """Logits for `tokens`, the real places of `mask`, and the last block's attention.
-
-        `windows_of(block, inputs)` joins each token's input with the earlier ones, newest first.
-        """
+        """Logits for `tokens`, the real places of `mask`, and the last block's attention."""
         kernel, photo = self.settings.kernel, mask.nonzero()[:, 0]
         distinct, which = tokens.unique(return_inverse=True)
         words = F.embedding(which, self.from_embedding(self.embedding(distinct)))
         hidden, weights = words, None
-        for block in range(self.settings.blocks):
-            windows = windows_of(block, self.dropout(hidden))
+        for block, convolve in enumerate(blocks):
+            inputs = self.dropout(hidden)
             if block == 0:
                 term = photo * kernel + position.clamp(max=kernel - 1)
-                gates = self.first(windows, F.embedding(term, shared["terms"].flatten(0, 1)))
+                photo_term = F.embedding(term, shared["terms"].flatten(0, 1))
+                gates = self.first(inputs, photo_term, convolve)
                 residual = self.shortcut(torch.cat([words, F.embedding(photo, shared["photo"])], 1))
             else:
-                gates, residual = self.later[block - 1](windows), hidden
+                gates, residual = self.later[block - 1](inputs, convolve), hidden
             hidden = F.glu(gates)
             if self.attentions:
                 hidden, weights = self.attentions[block](hidden, words, shared["grid"], mask)
@@ -161,16 +162,15 @@ class ConvDecoder(Decoder):
 
     def forward(self, features: Features, tokens: Tensor, mask: Tensor) -> Prediction:
         position = mask.nonzero()[:, 2]
-        lags = torch.arange(self.settings.kernel, device=mask.device)
-        # Each token's window as rows of the inputs, counted from 1; row 0 is the padding.
-        rows = torch.arange(1, len(position) + 1, device=mask.device)[:, None] - lags
-        rows = rows * (lags <= position[:, None])
-
-        def windows_of(block: int, inputs: Tensor) -> Tensor:
-            return F.embedding(rows, F.pad(inputs, (0, 0, 1, 0)), padding_idx=0).flatten(1)
-
-        shared = self._prepare(features)
-        return Prediction(self._run(shared, tokens[mask], position, mask.flatten(1), windows_of)[0])
+        kernel, width = self.settings.kernel, self.settings.width
+        # In a tile, later words change the rounding, so scoring keeps to windows.
+        convolve = (
+            causal.quickest(position, kernel, width)
+            if self.training
+            else causal.by_windows(position, kernel)
+        )
+        shared, blocks = self._prepare(features), [convolve] * self.settings.blocks
+        return Prediction(self._run(shared, tokens[mask], position, mask.flatten(1), blocks)[0])
 
     def start(self, features: Features, rows: int) -> State:
         settings, shape = self.settings, (len(features.pooled), rows)
@@ -187,13 +187,14 @@ class ConvDecoder(Decoder):
         past, position = state.rows["past"], state.rows["position"]
         windows = []
 
-        def windows_of(block: int, inputs: Tensor) -> Tensor:
+        def convolve(block: int, inputs: Tensor, weight: Tensor) -> Tensor:
             windows.append(torch.cat([inputs, past[:, :, block].flatten(0, 1)], dim=1))
-            return windows[-1]
+            return F.linear(windows[-1], weight)
 
+        blocks = [partial(convolve, block) for block in range(self.settings.blocks)]
         everywhere = torch.ones_like(tokens, dtype=torch.bool)
         logits, weights = self._run(
-            state.shared, tokens.flatten(), position.flatten(), everywhere, windows_of
+            state.shared, tokens.flatten(), position.flatten(), everywhere, blocks
         )
         past = torch.stack(windows, dim=1)[..., : past.shape[3]].unflatten(0, tokens.shape)
         after = State({"past": past, "position": position + 1}, state.shared)
