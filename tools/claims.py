@@ -30,6 +30,7 @@ class Claim(NamedTuple):
     text: str
     study: str
     checks: Sequence[Check]
+    input: str = "photo"  # whose seeds give the noise floor
 
 
 def _wins(winner: str) -> list[Check]:
@@ -115,7 +116,7 @@ CLAIMS = [
         [Check("over all lengths", _limited("conv", _LENGTHS), LOWER, _limited("lstm", _LENGTHS))],
     ),
     Claim("Attention wins on plain photos", "drpe-plain", _wins("attention")),
-    Claim("`baseline-b` wins on ciphertext", "drpe-encrypted", _wins("baseline-b")),
+    Claim("`baseline-b` wins on ciphertext", "drpe-encrypted", _wins("baseline-b"), "ciphertext"),
     Claim(
         "Noise hurts less than pixel loss",
         "drpe-robustness",
@@ -127,16 +128,17 @@ CLAIMS = [
                 _rows("{}, resnet50, pixel_loss={}", _RECURRENT, (0.2, 0.4, 0.6)),
             )
         ],
+        "ciphertext",
     ),
 ]
 
 
-def seed_deviations(results: Iterable[Result]) -> dict[str, float] | None:
-    """The largest deviation between the seeds of one row, for each compared metric."""
+def seed_deviations(results: Iterable[Result], input: str) -> dict[str, float] | None:
+    """The largest deviation between the seeds of one row with that input, for each metric."""
     rows = defaultdict(dict)
-    for result in results:
+    for result in (result for result in results if result.input == input):
         recipe = result.recipe | {"training": result.recipe["training"] | {"seed": None}}
-        row = json.dumps([recipe, result.input, result.damage], sort_keys=True)
+        row = json.dumps([recipe, result.damage], sort_keys=True)
         rows[row][result.run] = result.test.corpus
     if not (repeated := [list(x.values()) for x in rows.values() if len(x) >= LEAST_SEEDS]):
         return None
@@ -144,6 +146,11 @@ def seed_deviations(results: Iterable[Result]) -> dict[str, float] | None:
         metric: max(float(np.std([x[metric] for x in seeds], ddof=1)) for seeds in repeated)
         for metric in COMPARED
     }
+
+
+def _evenly(rows: Sequence[Sequence[Result]]) -> list[Result]:
+    """The seeds that all of these rows have, so that each row counts alike in their mean."""
+    return [result for seed in zip(*rows, strict=False) for result in seed]
 
 
 def judge(
@@ -157,7 +164,7 @@ def judge(
         return NOT_RUN, "its rows are done, but not the seeds that give the noise floor"
     verdicts, evidence = set(), []
     for check in claim.checks:
-        sides = [[rows[label][0] for label in side] for side in (check.ours, check.theirs)]
+        sides = [_evenly([rows[label] for label in side]) for side in (check.ours, check.theirs)]
         tests: list[list[Measured]] = [[result.test for result in side] for side in sides]
         change = difference(*tests, check.metric)
         value, (low, high) = change["value"], change["interval"]

@@ -45,12 +45,14 @@ def render() -> str:
     for name in names:
         blocks.append(f"## `{name}`")
         tables = documents[name]["tables"] if name in documents else []
-        blocks += [block for table in tables for block in _table(table)] or ["Not run."]
+        seen: set[str] = set()
+        blocks += [block for table in tables for block in _table(table, seen)] or ["Not run."]
     return "\n\n".join(blocks) + "\n"
 
 
 def _claims(documents: dict[str, Json], results: dict[str, Result]) -> list[str]:
-    deviations, lines = seed_deviations(results.values()), []
+    floors = {claim.input: seed_deviations(results.values(), claim.input) for claim in CLAIMS}
+    lines = []
     for claim in CLAIMS:
         tables = documents.get(claim.study, {}).get("tables", [])
         rows = {
@@ -59,17 +61,26 @@ def _claims(documents: dict[str, Json], results: dict[str, Result]) -> list[str]
             for row in table["rows"]
             if row["results"]
         }
-        lines.append([claim.text, *judge(claim, rows, deviations)])
-    floor = f"not run. It takes {LEAST_SEEDS} seeds of one row"
-    if deviations:
-        figures = " and ".join(f"{100 * x:.1f} {HEADINGS[m]}" for m, x in deviations.items())
-        floor = f"the seeds of one row deviate by {figures}"
-    return [_markdown(["Claim", "Verdict", "Evidence"], lines), f"The noise floor: {floor}."]
+        lines.append([claim.text, *judge(claim, rows, floors[claim.input])])
+    noise = "; ".join(f"on {kind}s, {_floor(floor)}" for kind, floor in floors.items())
+    return [
+        _markdown(["Claim", "Verdict", "Evidence"], lines),
+        f"The noise floor, as the deviation between {LEAST_SEEDS} seeds of one row: {noise}.",
+    ]
 
 
-def _table(table: Json) -> list[str]:
-    lines = []
-    for row in (row for row in table["rows"] if "scores" in row):
+def _floor(deviations: dict[str, float] | None) -> str:
+    figures = (f"{100 * x:.1f} {HEADINGS[metric]}" for metric, x in (deviations or {}).items())
+    return " and ".join(figures) or "not run"
+
+
+def _table(table: Json, seen: set[str]) -> list[str]:
+    """Leaves out rows that the study's earlier tables have, and undamaged ones beside damage."""
+    rows, lines = [row for row in table["rows"] if "scores" in row], []
+    for row in [row for row in rows if row.get("damaged")] or rows:
+        if (name := str(row["results"] or row["label"])) in seen:
+            continue
+        seen.add(name)
         lines.append(_line(row["label"], row))
         if OTHER_INPUTS in row:
             lines.append(_line(f"↳ {CONTROL_LABELS[OTHER_INPUTS]}", row[OTHER_INPUTS]))

@@ -29,8 +29,10 @@ def test_the_page_shows_the_stored_results():
 
 @pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.text)
 def test_a_claim_names_rows_of_its_study(claim):
-    labels = {row.label for table in load_study(claim.study, "cpu").tables for row in table.rows}
-    assert {label for check in claim.checks for label in (*check.ours, *check.theirs)} <= labels
+    tables = load_study(claim.study, "cpu").tables
+    inputs = {row.label: row.input for table in tables for row in table.rows}
+    named = {label for check in claim.checks for label in (*check.ours, *check.theirs)}
+    assert {inputs[label] for label in named} == {claim.input}
 
 
 @pytest.mark.parametrize(
@@ -55,5 +57,20 @@ def test_a_difference_must_clear_both_kinds_of_noise(expected, ours, spread, ver
 
 def test_the_noise_floor_needs_three_seeds_of_one_row():
     two = [result(0.50, 0), result(0.52, 1), result(0.9, 2, recipe="b")]
-    assert seed_deviations(two) is None
-    assert seed_deviations([*two, result(0.54, 2)])["CIDEr"] == pytest.approx(0.02)
+    assert seed_deviations(two, "photo") is None
+    three = [*two, result(0.54, 2)]
+    assert seed_deviations(three, "photo")["CIDEr"] == pytest.approx(0.02)
+    assert seed_deviations(three, "ciphertext") is None
+
+
+def test_a_verdict_takes_the_seeds_that_all_rows_of_a_side_have():
+    rows = {
+        "a": [result(0.50, 0), result(0.60, 1), result(0.70, 2)],
+        "b": [result(0.50, recipe="b")],
+        "c": [result(0.40, recipe="c")],
+    }
+    checks = [Check("one", ["a"], HIGHER, ["b"]), Check("two", ["a", "c"], LOWER, ["b"])]
+    verdict, evidence = judge(Claim("", "", checks), rows, {"CIDEr": 0.01})
+    assert verdict == "Holds"
+    assert "one +10.0 [" in evidence
+    assert "two -5.0 [" in evidence
