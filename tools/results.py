@@ -75,10 +75,10 @@ def _floor(deviations: dict[str, float] | None) -> str:
 
 
 def _table(table: Json, seen: set[str]) -> list[str]:
-    """Leaves out rows that the study's earlier tables have, and undamaged ones beside damage."""
+    """Leaves out undamaged rows beside damage, and all repeats but the row to compare with."""
     rows, lines = [row for row in table["rows"] if "scores" in row], []
     for row in [row for row in rows if row.get("damaged")] or rows:
-        if (name := str(row["results"] or row["label"])) in seen:
+        if (name := str(row["results"] or row["label"])) in seen and "against" in row:
             continue
         seen.add(name)
         lines.append(_line(row["label"], row))
