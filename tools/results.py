@@ -51,7 +51,8 @@ def render() -> str:
 
 
 def _claims(documents: dict[str, Json], results: dict[str, Result]) -> list[str]:
-    floors = {claim.input: seed_deviations(results.values(), claim.input) for claim in CLAIMS}
+    inputs = dict.fromkeys(claim.input for claim in CLAIMS)
+    floors = {kind: seed_deviations(results.values(), kind) for kind in inputs}
     lines = []
     for claim in CLAIMS:
         tables = documents.get(claim.study, {}).get("tables", [])

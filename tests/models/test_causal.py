@@ -4,7 +4,7 @@ import torch.nn.functional as F
 
 from veilcap import Decoder, Features, Sizes
 from veilcap.models.decoders import causal
-from veilcap.models.decoders.conv import ConvDecoder, ConvSettings
+from veilcap.models.decoders.conv import ConvDecoder, ConvSettings, NormalisedLinear
 
 LENGTHS = [1, 9, 4, 1, 1, 5, 16, 2, 3]
 POSITION = torch.cat([torch.arange(length) for length in LENGTHS])
@@ -44,3 +44,17 @@ def test_training_gives_the_stepwise_logits(monkeypatch, kernel, bf16, tiled):
     expected = Decoder.forward(decoder, features, tokens, mask).logits
     torch.testing.assert_close(logits, expected, atol=0.1 if bf16 else 1e-4, rtol=0)
     assert bool(calls) == tiled
+
+
+@pytest.mark.parametrize("rows", [2, 40])
+def test_normalised_linear_normalises_its_weights_for_few_rows_and_many(rows):
+    torch.manual_seed(0)
+    layer, inputs = NormalisedLinear(6, 10), torch.randn(rows, 6)
+    layer.gain.data.uniform_(0.5, 2)
+    layer.bias.data.normal_()
+    weight = F.normalize(layer.direction, dim=1) * layer.gain[:, None]
+    ours, theirs = (
+        (outputs, *torch.autograd.grad(outputs.square().sum(), layer.parameters()))
+        for outputs in (layer(inputs), F.linear(inputs, weight, layer.bias))
+    )
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)

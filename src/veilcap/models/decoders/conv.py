@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import torch
 import torch.nn.functional as F
@@ -49,8 +49,15 @@ class NormalisedLinear(nn.Module):
     def scale(self) -> Tensor:
         return torch.div(self.gain, torch.linalg.vector_norm(self.direction, dim=1))
 
-    def forward(self, inputs: Tensor, product: Convolve = F.linear) -> Tensor:
-        return torch.addcmul(self.bias, product(inputs, self.direction), self.scale())
+    def forward(self, inputs: Tensor) -> Tensor:
+        if self.training and inputs.numel() > self.direction.shape[1] ** 2:
+            # The weights are fewer than the outputs, so they are the cheaper to scale.
+            return F.linear(inputs, self.direction * self.scale()[:, None], self.bias)
+        return self.finish(F.linear(inputs, self.direction))
+
+    def finish(self, product: Tensor) -> Tensor:
+        """The outputs, from the inputs' product with `direction`."""
+        return torch.addcmul(self.bias, product, self.scale())
 
 
 class PhotoConvolution(nn.Module):
@@ -143,7 +150,8 @@ class ConvDecoder(Decoder):
         """Logits for `tokens`, the real places of `mask`, and the last block's attention."""
         kernel, photo = self.settings.kernel, mask.nonzero()[:, 0]
         distinct, which = tokens.unique(return_inverse=True)
-        words = F.embedding(which, self.from_embedding(self.embedding(distinct)))
+        embedded = self.from_embedding(self.embedding(distinct))
+        words = F.embedding(which, embedded)
         hidden, weights = words, None
         for block, convolve in enumerate(blocks):
             inputs = self.dropout(hidden)
@@ -151,9 +159,15 @@ class ConvDecoder(Decoder):
                 term = photo * kernel + position.clamp(max=kernel - 1)
                 photo_term = F.embedding(term, shared["terms"].flatten(0, 1))
                 gates = self.first(inputs, photo_term, convolve)
-                residual = self.shortcut(torch.cat([words, F.embedding(photo, shared["photo"])], 1))
+                # The shortcut is linear in the word and the photo, so each is mapped only once.
+                for_word, for_photo = self.shortcut.direction.chunk(2, dim=1)
+                residual = self.shortcut.finish(
+                    F.embedding(which, F.linear(embedded, for_word))
+                    + F.embedding(photo, F.linear(shared["photo"], for_photo))
+                )
             else:
-                gates, residual = self.later[block - 1](inputs, convolve), hidden
+                layer = cast(NormalisedLinear, self.later[block - 1])
+                gates, residual = layer.finish(convolve(inputs, layer.direction)), hidden
             hidden = F.glu(gates)
             if self.attentions:
                 hidden, weights = self.attentions[block](hidden, words, shared["grid"], mask)
