@@ -95,6 +95,24 @@ def test_results_are_never_made_twice(study, grid, trainings, tmp_path):
     assert two["difference"]["CIDEr"]["value"] == pytest.approx(change)
 
 
+def test_damage_is_compared_on_the_same_trainings(study, grid, tmp_path):
+    table = '[[table]]\nrecipes = ["conv"]\ninput = "ciphertext"\n'
+    grid.write_text(table)
+    study(grid, only="conv", seeds=2)
+    file = tmp_path / "out" / "mine.json"
+    document = json.loads(file.read_text())
+    first, second = (document["results"][x] for x in document["tables"][0]["rows"][0]["results"])
+    second["test"]["corpus"]["CIDEr"] += 1  # tiny models often score alike
+    file.write_text(json.dumps(document))
+
+    grid.write_text(table + "damage = [{}, { noise = 0.5 }]\n")
+    study(grid, only="noise")
+    whole, damaged, *_ = study(grid, only="colour", seeds=2)["tables"][0]["rows"]
+    assert (len(whole["results"]), len(damaged["results"])) == (2, 1)
+    change = damaged["scores"]["CIDEr"] - first["test"]["corpus"]["CIDEr"]
+    assert damaged["difference"]["CIDEr"]["value"] == pytest.approx(change)
+
+
 def test_an_interrupted_study_goes_on(study, grid, trainings, monkeypatch):
     real = runner.evaluate
 

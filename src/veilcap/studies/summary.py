@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from veilcap.inference.evaluation import BEST_SENTENCE, CONTROL_LABELS, OTHER_INPUTS
-from veilcap.studies.grid import Published, Table
+from veilcap.studies.grid import Published, Row, Table
 from veilcap.studies.plan import Plan
 from veilcap.studies.results import COMPARED, FORMAT, VERSION, Measured, Result
 
@@ -48,6 +48,13 @@ def _rows(
     names = {r.label: [plan.job(r, seed).result for seed in range(plan.seeds)] for r in table.rows}
     done = {label: [x for x in dict.fromkeys(names[label]) if x in results] for label in names}
     tests = {label: [results[name].test for name in done[label]] for label in names}
+
+    def compared_with(row: Row) -> list[Measured]:
+        """A lens or damage is compared on the same trainings, though others may be done."""
+        runs = {results[name].run for name in done[row.label]}
+        others = [results[name] for name in done.get(row.against or "", ())]
+        return [x.test for x in others if x.run in runs] or [x.test for x in others]
+
     rows = []
     for row in table.rows:
         entry: Json = {"label": row.label, "results": done[row.label]}
@@ -56,23 +63,22 @@ def _rows(
             rows.append(entry | {"not_run": reasons[0] if reasons else "its turn has not come"})
             continue
         entry |= {"damaged": bool(row.damage)} | ({"lens": True} if row.lens else {})
-        entry |= _figures(tests[row.label], row.against, tests)
+        entry |= _figures(tests[row.label], row.against, compared_with(row))
         controls = [results[name].controls for name in done[row.label]]
         if all(controls):
-            entry[OTHER_INPUTS] = _figures([c[OTHER_INPUTS] for c in controls], row.label, tests)
+            wrong = [control[OTHER_INPUTS] for control in controls]
+            entry[OTHER_INPUTS] = _figures(wrong, row.label, tests[row.label])
         rows.append(entry)
     for row in table.rows:  # the sentence is the same for every model, so one row serves
         for result in (results[name] for name in done[row.label] if results[name].controls):
             reference = row.against or row.label
             entry = {"label": f"control: {CONTROL_LABELS[BEST_SENTENCE]}", "results": []}
-            entry |= _figures([result.controls[BEST_SENTENCE]], reference, tests)
+            entry |= _figures([result.controls[BEST_SENTENCE]], reference, tests[reference])
             return [*rows, entry | {"sentence": result.best_sentence}]
     return rows
 
 
-def _figures(
-    seeds: Sequence[Measured], against: str | None, tests: Mapping[str, Sequence[Measured]]
-) -> Json:
+def _figures(seeds: Sequence[Measured], against: str | None, reference: Sequence[Measured]) -> Json:
     """Means over seeds. Intervals resample the test photos; `deviation` is between seeds."""
     metrics = [name for name in seeds[0].corpus if all(name in seed.corpus for seed in seeds)]
     values = {name: [seed.corpus[name] for seed in seeds] for name in metrics}
@@ -85,7 +91,6 @@ def _figures(
     }
     if len(seeds) > 1:
         figures["deviation"] = {name: float(np.std(values[name], ddof=1)) for name in metrics}
-    reference = tests.get(against or "", ())
     # The signature's last field is a digest of the references: pairs need the same photos.
     if reference and len({m.signature.rpartition("|")[2] for m in (*seeds, *reference)}) == 1:
         figures["against"] = against
