@@ -1,7 +1,5 @@
 """The papers' claims, and the verdict that our results give each."""
 
-import json
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -133,17 +131,13 @@ CLAIMS = [
 ]
 
 
-def seed_deviations(results: Iterable[Result], input: str) -> dict[str, float] | None:
+def seed_deviations(rows: Iterable[Sequence[Result]], input: str) -> dict[str, float] | None:
     """The largest deviation between the seeds of one row with that input, for each metric."""
-    rows = defaultdict(dict)
-    for result in (result for result in results if result.input == input):
-        recipe = result.recipe | {"training": result.recipe["training"] | {"seed": None}}
-        row = json.dumps([recipe, result.damage], sort_keys=True)
-        rows[row][result.run] = result.test.corpus
-    if not (repeated := [list(x.values()) for x in rows.values() if len(x) >= LEAST_SEEDS]):
+    repeated = [row for row in rows if len(row) >= LEAST_SEEDS and row[0].input == input]
+    if not repeated:
         return None
     return {
-        metric: max(float(np.std([x[metric] for x in seeds], ddof=1)) for seeds in repeated)
+        metric: max(float(np.std([x.test.corpus[metric] for x in row], ddof=1)) for row in repeated)
         for metric in COMPARED
     }
 

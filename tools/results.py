@@ -51,18 +51,18 @@ def render() -> str:
 
 
 def _claims(documents: dict[str, Json], results: dict[str, Result]) -> list[str]:
-    inputs = dict.fromkeys(claim.input for claim in CLAIMS)
-    floors = {kind: seed_deviations(results.values(), kind) for kind in inputs}
-    lines = []
-    for claim in CLAIMS:
-        tables = documents.get(claim.study, {}).get("tables", [])
-        rows = {
-            row["label"]: [results[name] for name in row["results"]]
-            for table in tables
+    studies = {
+        name: {
+            row["label"]: [results[key] for key in row["results"]]
+            for table in document["tables"]
             for row in table["rows"]
             if row["results"]
         }
-        lines.append([claim.text, *judge(claim, rows, floors[claim.input])])
+        for name, document in documents.items()
+    }
+    rows = [row for study in studies.values() for row in study.values()]
+    floors = {kind: seed_deviations(rows, kind) for kind in dict.fromkeys(x.input for x in CLAIMS)}
+    lines = [[x.text, *judge(x, studies.get(x.study, {}), floors[x.input])] for x in CLAIMS]
     noise = "; ".join(f"on {kind}s, {_floor(floor)}" for kind, floor in floors.items())
     return [
         _markdown(["Claim", "Verdict", "Evidence"], lines),

@@ -17,14 +17,17 @@ def result(cider, seed=0, spread=0.001, recipe="a"):
         corpus=dict.fromkeys(COMPARED, cider),
         draws=dict.fromkeys(COMPARED, base64.b64encode(draws.astype("<f2").tobytes()).decode()),
     )
-    settings = {"name": recipe, "training": {"seed": seed}}
-    return Result.model_construct(
-        run=f"{recipe}{seed}", recipe=settings, input="photo", damage={}, test=test
-    )
+    return Result.model_construct(run=f"{recipe}{seed}", input="photo", test=test)
 
 
 def test_the_page_shows_the_stored_results():
     assert page.PAGE.read_text(encoding="utf-8").partition(page.MARK)[2] == f"\n\n{page.render()}"
+
+
+def test_the_stored_seeds_give_both_noise_floors():
+    # Their recipes differ in more than the seed: the earliest lacks a setting that came later.
+    [line] = [line for line in page.render().splitlines() if line.startswith("The noise floor")]
+    assert "not run" not in line
 
 
 @pytest.mark.parametrize("claim", CLAIMS, ids=lambda claim: claim.text)
@@ -56,9 +59,9 @@ def test_a_difference_must_clear_both_kinds_of_noise(expected, ours, spread, ver
 
 
 def test_the_noise_floor_needs_three_seeds_of_one_row():
-    two = [result(0.50, 0), result(0.52, 1), result(0.9, 2, recipe="b")]
-    assert seed_deviations(two, "photo") is None
-    three = [*two, result(0.54, 2)]
+    two, other = [result(0.50, 0), result(0.52, 1)], [result(0.9, 2, recipe="b")]
+    assert seed_deviations([two, other], "photo") is None
+    three = [[*two, result(0.54, 2)], other]
     assert seed_deviations(three, "photo")["CIDEr"] == pytest.approx(0.02)
     assert seed_deviations(three, "ciphertext") is None
 
