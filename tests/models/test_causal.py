@@ -27,6 +27,18 @@ def test_equals_torchs_convolution_of_each_caption_alone(method, kernel):
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
 
 
+@pytest.mark.parametrize("kernel", [3, 4, 5, 6])
+def test_tiles_make_no_denormal_gradients(monkeypatch, kernel):
+    seen, backward = [], causal._Products.backward
+    monkeypatch.setattr(
+        causal._Products, "backward", lambda ctx, given: seen.append(given) or backward(ctx, given)
+    )
+    inputs, weight = torch.ones(len(POSITION), 6), torch.ones(10, kernel * 6, requires_grad=True)
+    (causal.by_tiles(POSITION, kernel)(inputs, weight).sum() * 1e-7).backward()
+    [gradient] = seen
+    assert gradient[gradient != 0].abs().min() > 1e-20
+
+
 @pytest.mark.parametrize(
     ("kernel", "bf16", "tiled"), [(5, False, True), (5, True, False), (9, False, False)]
 )

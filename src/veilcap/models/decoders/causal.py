@@ -71,7 +71,8 @@ def _evaluation(terms: int) -> Tensor:
     """(8, terms). The points are tan θ, spread evenly in θ, and each row is scaled to be finite."""
     angle = torch.arange(_TILE, dtype=torch.float64)[:, None] * torch.pi / _TILE
     power = torch.arange(terms)
-    return angle.sin() ** power * angle.cos() ** power.flip(0)
+    # Unrounded, cos(π/2) is 6e-17. Its powers make gradients denormal, which slows Intel cores.
+    return angle.sin() ** power * angle.cos().round(decimals=15) ** power.flip(0)
 
 
 def _rows(position: Tensor, tokens: Tensor, offsets: Tensor) -> Tensor:
