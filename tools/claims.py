@@ -170,7 +170,7 @@ def judge(
             verdicts.add(FAILS if found == HIGHER else HOLDS)
         else:
             verdicts.add({None: WITHIN_NOISE, check.expected: HOLDS}.get(found, FAILS))
-        figures = f"{100 * value:+.1f} [{100 * low:+.1f}, {100 * high:+.1f}]"
+        figures = f"{100 * value:+z.1f} [{100 * low:+z.1f}, {100 * high:+z.1f}]"
         evidence.append(f"{check.name} {figures}")
     verdict = next(x for x in (FAILS, WITHIN_NOISE, HOLDS) if x in verdicts)
     return verdict, f"{HEADINGS[claim.checks[0].metric]}: {'; '.join(evidence)}"

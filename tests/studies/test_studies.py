@@ -10,6 +10,7 @@ import veilcap
 from veilcap.models.hub import WeightsUnavailableError
 from veilcap.studies import runner
 from veilcap.studies.grid import bundled_studies, load_study
+from veilcap.studies.layout import change_cell
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "mean-decoder"
 ROWS = {
@@ -192,3 +193,16 @@ def test_rows_that_a_budget_makes_equal_get_a_warning(grid, caplog):
     assert not caplog.text
     load_study(grid, "cpu")
     assert "'conv' and 'slow' are one model" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("value", "interval", "shown"),
+    [
+        (-0.024, [-0.044, -0.005], ("-2.4*", ("[-4.4, -0.5]",))),
+        (0.022, [-0.003, 0.046], ("+2.2", ("[-0.3, +4.6]",))),
+        (-2e-5, [-3e-5, -1e-5], ("+0.0", ("[+0.0, +0.0]",))),
+    ],
+)
+def test_only_a_change_that_shows_is_starred(value, interval, shown):
+    figures = {"difference": {"Bleu_4": {"value": value, "interval": interval}}}
+    assert change_cell(figures, "Bleu_4") == shown

@@ -88,9 +88,10 @@ def change_cell(figures: Json, metric: str) -> Cell:
     if "difference" not in figures:
         return Cell()
     change = figures["difference"][metric]
-    low, high = (100 * end for end in change["interval"])
-    star = "*" if low > 0 or high < 0 else ""
-    return Cell(f"{100 * change['value']:+.1f}{star}", (f"[{low:+.1f}, {high:+.1f}]",))
+    value, low, high = (100 * x for x in (change["value"], *change["interval"]))
+    # BLEU's smoothing keeps two scores of zero a hair apart, in every resample.
+    star = "*" if (low > 0 or high < 0) and round(value, 1) else ""
+    return Cell(f"{value:+z.1f}{star}", (f"[{low:+z.1f}, {high:+z.1f}]",))
 
 
 def _notes(table: Json) -> list[str]:
