@@ -90,6 +90,32 @@ def test_a_server_stalls_is_killed_and_comes_back(empty_rig, folded, tiny_model,
     assert len(list(rig.folder.iterdir())) == 5  # the cluster file and the keys: no log of SPU's
 
 
+EXIT_DURING_CLEANUP = """
+import sys, threading, types
+from veilcap.private.job import Job
+
+def stall(event, _):
+    if event == "shutil.rmtree" and threading.current_thread().daemon:
+        removing.set()
+        threading.Event().wait()
+
+def attend():
+    with Job(types.SimpleNamespace(index=0), "request", "digest"):
+        pass
+
+removing = threading.Event()
+sys.addaudithook(stall)
+threading.Thread(target=attend, daemon=True).start()
+assert removing.wait(60)
+"""
+
+
+def test_a_server_that_exits_while_a_job_clears_up_leaves_no_folder(tmp_path):
+    command = [sys.executable, "-c", EXIT_DURING_CLEANUP]
+    subprocess.run(command, env=os.environ | {"TMPDIR": str(tmp_path)}, check=True, timeout=600)
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize(
     ("sign", "message"), [(signal.SIGSTOP, "no message passed"), (signal.SIGKILL, "its worker")]
 )

@@ -1,12 +1,15 @@
 """One request on one server: its worker process, its tunnels, and the watch over both."""
 
 import hashlib
+import shutil
 import socket
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from queue import Empty, SimpleQueue
@@ -34,9 +37,12 @@ class Job:
         self._ended, self._cleanup = threading.Event(), ExitStack()
 
     def __enter__(self) -> Self:
-        folder = self._cleanup.enter_context(
-            tempfile.TemporaryDirectory(prefix="veilcap-", ignore_cleanup_errors=True)
-        )
+        folder = tempfile.mkdtemp(prefix="veilcap-")
+        remove = partial(shutil.rmtree, folder, ignore_errors=True)
+        # The server's exit can stop this thread midway, so the exit hook stays until the folder is
+        # gone. `TemporaryDirectory` drops its hook first.
+        self._cleanup.callback(weakref.finalize(self, remove).detach)
+        self._cleanup.callback(remove)
         self._sockets = [Path(folder, str(rank)) for rank in range(SERVERS)]
         return self
 
