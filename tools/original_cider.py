@@ -9,8 +9,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from veilcap.data import read_dataset
+from veilcap.metrics import References
 from veilcap.metrics.cider import NAME, Cider
-from veilcap.metrics.ngrams import Ngrams, ReferenceNgrams, look_up, pack
+from veilcap.metrics.ngrams import Ngrams, look_up, pack
 from veilcap.metrics.tokenizer import tokenize_all
 
 
@@ -28,14 +29,10 @@ def both_ciders(
     captions: Mapping[str, str], references: Mapping[str, Sequence[str]]
 ) -> tuple[float, float]:
     """CIDEr-D and the original CIDEr, over the images that have a caption."""
-    truths = ReferenceNgrams([_tokenised(references[image]) for image in captions])
-    candidates = truths.count(_tokenised(list(captions.values())))
+    truths = References({image: references[image] for image in captions})._ngrams
+    candidates = truths.count([" ".join(x) for x in tokenize_all(list(captions.values()))])
     scorer = _BothCiders(truths)
     return scorer.statistics(candidates).corpus()[NAME], scorer.original(candidates)
-
-
-def _tokenised(texts: Sequence[str]) -> list[str]:
-    return [" ".join(words) for words in tokenize_all(texts)]
 
 
 def main() -> None:
