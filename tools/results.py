@@ -13,7 +13,7 @@ from veilcap.base.files import write_atomic
 from veilcap.evaluation.evaluate import CONTROL_LABELS, OTHER_INPUTS
 from veilcap.metrics.headings import HEADINGS
 from veilcap.studies.grid import bundled_studies
-from veilcap.studies.layout import Json, change_cell, score_cell
+from veilcap.studies.layout import Json, change_cell, lay_out_measures, score_cell
 from veilcap.studies.results import COMPARED, Result, read_results
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -46,7 +46,9 @@ def render() -> str:
         blocks.append(f"## `{name}`")
         tables = documents[name]["tables"] if name in documents else []
         seen: set[str] = set()
-        blocks += [block for table in tables for block in _table(table, seen)] or ["Not run."]
+        blocks += [x for table in tables for x in _table(table, seen) + _measures(table)] or [
+            "Not run."
+        ]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -94,6 +96,14 @@ def _table(table: Json, seen: set[str]) -> list[str]:
         shown = "; ".join(waiting) if len(waiting) <= 6 else f"{len(waiting)} more rows"
         notes.append(f"Not run: {shown}.")
     return [f"**{table['title']}**", _markdown(headings, lines), *[" ".join(notes)] * bool(notes)]
+
+
+def _measures(table: Json) -> list[str]:
+    if not table.get("measures"):
+        return []
+    sheet = lay_out_measures(table)
+    lines = [[x.label, *(" ".join([y.value, *y.details]) for y in x.cells)] for x in sheet.lines]
+    return [_markdown(["Measure", *sheet.headings], lines), *sheet.notes]
 
 
 def _needs_more(row: Json) -> bool:

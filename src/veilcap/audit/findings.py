@@ -1,22 +1,24 @@
 """What the audit finds out about one group of ciphertexts."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from veilcap.audit import figures
-from veilcap.audit.alignment import Scale, find_scale
-from veilcap.audit.figures import Json
-from veilcap.audit.groups import Group, families
-from veilcap.audit.learning import attempt
-from veilcap.audit.solver import Planes
+from veilcap.audit.attacks import Outcome, Photos, as_photo, by_lens, by_pairs
+from veilcap.audit.groups import Group
+from veilcap.audit.leaks import leaks
+from veilcap.audit.measures import Json, measure, usual_figures, views_of
 from veilcap.audit.specimens import Specimen
+from veilcap.audit.visible import find_visible
 from veilcap.ciphers.drpe import Lens
 from veilcap.pictures.decoding import Pixels
 
 RECOVERED, NOT_RECOVERED = "recovered", "not recovered"
+PARTLY_CLEAR, CLEAR = "partly in the clear", "in the clear"
+_MEASURED = 16
+_LEAST_CLEAR, _MOST_CLEAR = 0.05, 0.98
 
 
 @dataclass
@@ -25,7 +27,8 @@ class Exhibit:
 
     stem: str
     entry: Json
-    views: dict[str, Pixels]  # "amplitude", "phase" and, with a lens, "recovered"
+    seen: Pixels  # as it is; of a field, its amplitude
+    views: dict[str, Pixels]  # "ciphertext", or "amplitude" and "phase"; then any "recovered"
 
 
 @dataclass
@@ -36,16 +39,21 @@ class Finding:
     exhibits: list[Exhibit] = field(default_factory=list)
 
 
-def untried(group: Group, reason: str) -> Finding:
+def untried(group: Group, reason: str | None) -> Finding:
     entry: Json = {
         "name": group.name,
-        "key_id": None if group.from_arrays else group.key_id,
-        "transform": group.transform.to_json(),
+        "cipher": group.cipher,
+        "key_id": group.key_id if group.cipher else None,
+        "transform": group.transform.to_json() if group.cipher == "drpe" else None,
         "height": group.shape[0],
         "width": group.shape[1],
         "ciphertexts": len(group.members),
         "status": NOT_RECOVERED,
         "reason": reason,
+        "tried": [],
+        "visible": None,
+        "measures": {},
+        "sensitivity": None,
         "learned_from": 0,
         "misfit": None,
         "accepted_misfit": None,
@@ -56,47 +64,57 @@ def untried(group: Group, reason: str) -> Finding:
     return Finding(group, entry)
 
 
-def examine(group: Group, specimens: Sequence[Specimen], shown: int) -> Finding:
-    began = time.monotonic()
-    result = attempt(group, specimens)
-    finding = untried(group, "")
-    finding.lens = result.lens
-    finding.entry |= {
-        "status": RECOVERED if result.lens else NOT_RECOVERED,
-        "reason": result.reason,
-        "learned_from": len(result.used),
-        "misfit": result.misfit,
-        "accepted_misfit": result.accepted_misfit,
-        "seconds": round(time.monotonic() - began, 1),
+def examine(
+    group: Group,
+    specimens: Sequence[Specimen],
+    everyone: Iterable[Specimen],
+    photos: Photos,
+    *,
+    shown: int,
+    pairs: int,
+) -> Finding:
+    """`everyone` is the whole group, which is read only to find look-alikes."""
+    began, is_field = time.monotonic(), specimens[0].is_field
+    outcome = by_lens(group, specimens, photos) if is_field else by_pairs(specimens, photos, pairs)
+    finding, some = untried(group, outcome.reason), specimens[:_MEASURED]
+    finding.lens, entry = outcome.lens, finding.entry
+    entry |= outcome.figures | {"seconds": round(time.monotonic() - began, 1)}
+    if is_field:
+        entry["transform"] = group.transform.to_json()
+    visible = [find_visible(_seen(x, outcome), x.regions, photos.get(x)) for x in some]
+    share = float(np.mean([x.share for x in visible]))
+    blocks = [x.block for x in visible if x.block]
+    entry["visible"] = {
+        "share": round(share, 4),
+        "exact": all(x.regions is not None for x in some),
+        "block": min(blocks) if 2 * len(blocks) >= len(some) else None,
     }
-    # Distances mean something only under the same masks, and a lens opens only those.
-    related = families(specimens)[0][0] if result.used else list(specimens)
-    scale, pixels = Scale(), group.shape[0] * group.shape[1]
-    if group.from_arrays and result.lens:
-        scale = find_scale(np.concatenate([_through(result.lens, x) for x in result.used]), pixels)
-    elif group.from_arrays:  # a photo's root mean square is about half of white
-        scale = find_scale(np.concatenate([figures.levels(x) for x in related]), pixels)
-    if group.from_arrays:
-        finding.entry["scale"] = scale._asdict()
-    chosen = sorted(related[:shown], key=lambda specimen: specimen.name)
-    for specimen, leaks in zip(chosen, figures.leaks(chosen, scale.white), strict=True):
-        views = figures.amplitude_and_phase(specimen.field)
-        if result.lens:
-            views["recovered"] = _as_photo(_through(result.lens, specimen), scale)
-        if not result.used:
-            leaks.pop("most_alike", None)
-        usual = {name: figures.usual_figures(view) for name, view in views.items()}
-        entry = {"file": specimen.name, "recovered": None, "caption": None, "without_lens": leaks}
-        finding.entry["photos"].append(entry := entry | {"figures": usual})
-        finding.exhibits.append(Exhibit(specimen.stem, entry, views))
+    entry["tried"] = ["looking at it", *outcome.tried]
+    entry["measures"] = measure([x.picture for x in some], [photos.get(x) for x in some])
+    if share >= _MOST_CLEAR:
+        entry |= {"status": CLEAR, "reason": None}
+    elif outcome.recover:
+        entry["status"] = RECOVERED
+    elif share >= _LEAST_CLEAR:
+        entry["status"] = PARTLY_CLEAR
+
+    chosen = sorted(outcome.shown[:shown], key=lambda specimen: specimen.name)
+    for specimen in chosen:
+        views = views_of(specimen.picture)
+        if outcome.recover:
+            views["recovered"] = outcome.recover(specimen)
+        photo: Json = dict.fromkeys(("recovered", "caption", "caption_as_it_is"))
+        usual = {name: usual_figures(view) for name, view in views.items()}
+        entry["photos"].append(photo := {"file": specimen.name, **photo, "figures": usual})
+        finding.exhibits.append(Exhibit(specimen.stem, photo, _seen(specimen, outcome), views))
+    if is_field:
+        others = everyone if outcome.share_masks else ()
+        for photo, found in zip(
+            entry["photos"], leaks(chosen, others, outcome.scale.white), strict=True
+        ):
+            photo["without_lens"] = found
     return finding
 
 
-def _through(lens: Lens, specimen: Specimen) -> Planes:
-    spectrum = lens.transform.forward(specimen.field)
-    return np.abs(lens.transform.inverse(spectrum * lens.mask.conj()))
-
-
-def _as_photo(planes: Planes, scale: Scale) -> Pixels:
-    pixels = np.rint(np.minimum(planes / scale.white, 1) * 255).astype(np.uint8).transpose(1, 2, 0)
-    return np.ascontiguousarray(pixels[::-1, ::-1] if scale.upside_down else pixels)
+def _seen(specimen: Specimen, outcome: Outcome) -> Pixels:
+    return as_photo(np.abs(specimen.field), outcome.scale) if specimen.is_field else specimen.pixels

@@ -4,24 +4,22 @@ import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from veilcap.audit.alignment import find_offset, find_seam, shifted
 from veilcap.audit.groups import Group, Sample, families
+from veilcap.audit.plain import photo_like, photos_of
 from veilcap.audit.solver import Planes, solve
-from veilcap.audit.specimens import SUFFIXES, Specimen, spectra_of, stem_of
+from veilcap.audit.specimens import SUFFIXES, Specimen, spectra_of
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.ciphers.drpe import Ciphertext, Lens
 from veilcap.ciphers.drpe.lens import is_lens_file
 from veilcap.ciphers.transforms import Transform
-from veilcap.datasets.matching import NameIndex
-from veilcap.pictures.decoding import read_photo
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.pictures.decoding import Pixels
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import HEAD_BYTES, Source
 
@@ -73,25 +71,38 @@ def learn_lens(
 def learn_from_sources(
     sources: Sequence[Source], plain: StrPath | None, arrays_transform: Transform
 ) -> tuple[Lens, Attempt, Sample]:
-    photos = {} if plain is None else _photos_of(sources, plain)
-    sample = Sample([x for x in sources if plain is None or x.name in photos], arrays_transform)
+    photos = {} if plain is None else photos_of(sources, plain)
+    sample = Sample(
+        [x for x in sources if plain is None or x.name in photos],
+        arrays_transform,
+        fields_only=True,
+    )
     group = _only(sample.groups)
     specimens = sample.load(group, LEARN_FROM)
     if not specimens:
         raise VeilcapError("no ciphertext could be read")
-    result = attempt(group, specimens, photos)
+    if whole := next((x for x in specimens if x.regions is not None or not x.is_field), None):
+        raise VeilcapError(f"{whole.name}: is not DRPE all over. `veilcap audit` takes it.")
+    if photos and (stacked := next((x for x in specimens if x.part), None)):
+        raise VeilcapError(
+            f"{stacked.file}: holds several ciphertexts, and --plain pairs a photo with a file. "
+            "Save each known photo's ciphertext in a file of its own."
+        )
+    result = attempt(
+        group, specimens, {x: photo_like(photos[x.file], x) for x in specimens if photos}
+    )
     return _required(result), result, sample
 
 
 def attempt(
-    group: Group, specimens: Sequence[Specimen], photos: Mapping[str, Source] | None = None
+    group: Group, specimens: Sequence[Specimen], photos: Mapping[Specimen, Pixels] | None = None
 ) -> Attempt:
     related, _ = families(specimens)
     if not related or (len(specimens) > 1 and sum(len(x.field) for x in related[0]) == 1):
         return Attempt(None, [], reason=UNRELATED)
     used = related[0][:LEARN_FROM]
     spectra = spectra_of(used, group.transform)
-    known = np.concatenate([_planes(photos[x.file], x) for x in used]) if photos else None
+    known = np.concatenate([_planes(photos[x], x) for x in used]) if photos else None
     if known is None and np.abs(spectra).std(axis=(1, 2)).max() < 1e-3 * np.abs(spectra).mean():
         log.warning(
             "warning: this is one bright pixel, taken to be the top left one. If it is another, "
@@ -109,7 +120,12 @@ def attempt(
         return Attempt(None, used, solution.misfit, solution.accepted, reason)
     pictures = np.abs(Transform().inverse(spectra * solution.mask.conj()))
     shift = find_seam(pictures) if known is None else find_offset(pictures, known)
-    lens = Lens(shifted(solution.mask, shift), group.key_id, group.transform)
+    mask, transform = shifted(solution.mask, shift), group.transform
+    # Photos are never negative, so the phase of their sum behind the lens is the spatial mask.
+    total = transform.inverse(
+        transform.forward(sum(x.field.sum(axis=0) for x in used)) * mask.conj()
+    )
+    lens = Lens(mask, group.key_id, transform, np.exp(1j * np.angle(total)))
     return Attempt(lens, used, solution.misfit, solution.accepted)
 
 
@@ -136,37 +152,12 @@ def _only(groups: Sequence[Group]) -> Group:
     return groups[0]
 
 
-def _photos_of(sources: Sequence[Source], plain: StrPath) -> dict[str, Source]:
-    """By ciphertext: a/b.jpg.drpe goes with a/b.jpg or a/b.jpg.png, and b.npy with b.png."""
-    photos = find_sources([plain], PHOTO_SUFFIXES)
-    if len(photos) == len(sources) == 1:
-        return {sources[0].name: photos[0]}
-    index = NameIndex(by_name := {x.name: x for x in photos})
-    found = {x.name: index.same_photo(stem_of(x.name)) for x in sources}
-    pairs = {name: by_name[names[0]] for name, names in found.items() if len(names) == 1}
-    if not pairs:
-        example = sources[0].name if sources else "a/b.jpg.drpe"
-        photo = PurePosixPath(stem_of(example))
-        raise VeilcapError(
-            f"{plain}: holds the photo of none of the ciphertexts. "
-            f"That of {example} would be {photo}{'' if photo.suffix else '.png'}."
-        )
-    return pairs
-
-
-def _planes(source: Source, specimen: Specimen) -> Planes:
-    if specimen.part:
-        raise VeilcapError(
-            f"{specimen.file}: holds several ciphertexts, and --plain pairs a photo with a file. "
-            "Save each known photo's ciphertext in a file of its own."
-        )
-    channels, height, width = specimen.field.shape
-    pixels = read_photo(source.read(), source.name, height if height == width else None)
-    image = Image.fromarray(pixels).convert("RGB" if channels == 3 else "L")
-    values = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR), np.float32)
-    planes = np.ascontiguousarray(values.reshape(height, width, channels).transpose(2, 0, 1))
+def _planes(photo: Pixels, specimen: Specimen) -> Planes:
+    planes = np.ascontiguousarray(photo.transpose(2, 0, 1), np.float32)
     if not planes.any():
-        raise VeilcapError(f"{source.name}: is all black, and so says nothing about the masks")
+        raise VeilcapError(
+            f"{specimen.name}: its photo is all black, and so says nothing about the masks"
+        )
     # Encryption keeps the norm, so this undoes whatever scale the ciphertext has.
     scaled: Planes = planes * (np.linalg.norm(specimen.field) / np.linalg.norm(planes))
     return scaled

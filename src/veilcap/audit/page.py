@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from veilcap.audit.figures import Json
 from veilcap.audit.findings import Finding
+from veilcap.audit.measures import LABELS, Json, figure
 from veilcap.base.pages import data_url, render
 from veilcap.pictures.decoding import Pixels, encode_picture
 
@@ -18,7 +18,8 @@ def to_html(document: Json, findings: Sequence[Finding]) -> bytes:
         Path(__file__).with_suffix(".html"),
         report=document,
         findings=findings,
-        recovered=[finding for finding in findings if finding.lens],
+        labels=LABELS,
+        figure=figure,
         large=lambda name, pixels: _picture(name, pixels, _LARGE),
         small=lambda name, pixels: _picture(name, pixels, _SMALL),
     )

@@ -4,36 +4,64 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
+from typing import cast
 
 import numpy as np
 
-from veilcap.audit.figures import Json
 from veilcap.audit.findings import Exhibit, Finding, examine, untried
-from veilcap.audit.groups import Sample
+from veilcap.audit.groups import Group, Sample
 from veilcap.audit.learning import LEARN_FROM
+from veilcap.audit.measures import Json, sensitivity
 from veilcap.audit.page import to_html
+from veilcap.audit.pairs import LEAST_PAIRS, PAIRS
+from veilcap.audit.plain import photo_like, photos_of
 from veilcap.audit.sealed import SEALED_SUFFIXES, examine_sealed, is_sealed
-from veilcap.audit.specimens import SUFFIXES
+from veilcap.audit.specimens import OTHER_SUFFIXES, SUFFIXES, Specimen
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, read_versioned, require_writable_folder, write_atomic
+from veilcap.base.progress import progress
+from veilcap.captioning.pipeline import GivenKey, InputPipeline
+from veilcap.ciphers import as_array_cipher, cipher_for
+from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import encode_picture
+from veilcap.pictures.decoding import Pixels, as_pixels, encode_picture
 from veilcap.storage.finding import find_sources, is_litter
 from veilcap.storage.sources import Source
 
 log = logging.getLogger(__name__)
 
 FORMAT, VERSION = "veilcap-audit", 1
+AUDITED_SUFFIXES = SUFFIXES | OTHER_SUFFIXES | SEALED_SUFFIXES
 _FOLDERS = ("lenses", "recovered")
+_SEEN_CAPTIONS = 4  # for each group
+
+
+@dataclass(frozen=True)
+class Scope:
+    limit: int
+    groups: int
+    pairs: int = PAIRS
+    plain: StrPath | None = None
+    key: GivenKey = None
+
+    def __post_init__(self) -> None:
+        if self.limit < 0 or self.groups < 1:
+            raise VeilcapError("--limit must be 0 or more, and --groups 1 or more")
+        if not LEAST_PAIRS <= self.pairs <= 48:
+            raise VeilcapError(f"--pairs takes a number from {LEAST_PAIRS} to 48")
 
 
 def audit_archive(
     inputs: StrPath | Iterable[StrPath],
     output: StrPath,
     *,
+    plain: StrPath | None = None,
+    key: GivenKey = None,
+    pairs: int = PAIRS,
     limit: int = 32,
     groups: int = 32,
     model: StrPath | None = "default",
@@ -43,17 +71,17 @@ def audit_archive(
 ) -> Json:
     """Try to recover the photos in ciphertexts, with no key. Returns what report.json holds.
 
-    The largest `groups` groups are tried, and `limit` ciphertexts shown. `model` captions the
-    recovered photos, unless it is None. `transform` and `parameters` say how arrays were made.
+    The largest `groups` groups are tried, and `limit` ciphertexts shown. `model` captions them,
+    unless it is None. `transform` and `parameters` say how arrays were made. `plain` is a folder
+    with some of the photos, `pairs` of which the attack may know. `key` only measures sensitivity.
     """
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return audit_sources(
-        find_sources(paths, SUFFIXES | SEALED_SUFFIXES),
+        find_sources(paths, AUDITED_SUFFIXES),
         Path(output),
         Transform.named(transform, parameters),
         LazyCaptioner(model),
-        limit=limit,
-        groups=groups,
+        Scope(limit, groups, pairs, plain, key),
         overwrite=overwrite,
     )
 
@@ -64,21 +92,24 @@ class LazyCaptioner:
     def __init__(self, model: StrPath | None, **runtime: str) -> None:
         self.model, self.runtime = model, runtime
 
-    def add_captions(self, exhibits: Sequence[Exhibit]) -> str | None:
-        """Returns why there are none. A model that cannot be had must not cost the audit."""
-        if self.model is None or not exhibits:
+    def add_captions(self, wanted: Sequence[tuple[Pixels, Json, str]]) -> str | None:
+        """Each picture's goes into its entry, by that name. Returns why there are none.
+
+        A model that cannot be had must not cost the audit.
+        """
+        if self.model is None or not wanted:
             return None
         from veilcap.captioning.captioner import load
 
-        photos = [x.views["recovered"] for x in exhibits]
+        photos = [pixels for pixels, *_ in wanted]
         try:
             captioner = load(self.model, **self.runtime)
             captions = captioner.caption([np.broadcast_to(x, (*x.shape[:2], 3)) for x in photos])
         except VeilcapError as error:
             log.error("error: the photos get no captions: %s", error)
             return str(error)
-        for exhibit, result in zip(exhibits, captions, strict=True):
-            exhibit.entry["caption"] = result.caption
+        for (_, entry, name), result in zip(wanted, captions, strict=True):
+            entry[name] = result.caption
         return next((result.error for result in captions if result.error), None)
 
 
@@ -87,22 +118,33 @@ def audit_sources(
     output: Path,
     arrays_transform: Transform,
     lazy: LazyCaptioner,
+    scope: Scope,
     *,
-    limit: int,
-    groups: int,
     overwrite: bool,
 ) -> Json:
-    if limit < 0 or groups < 1:
-        raise VeilcapError("--limit must be 0 or more, and --groups 1 or more")
     earlier = _earlier_files(output, overwrite)
     require_writable_folder(output)
-    sample = Sample([x for x in sources if not is_sealed(x)], arrays_transform)
-    sealed = examine_sealed(list(filter(is_sealed, sources)), limit, sample.errors)
-    findings = _examine_all(sample, limit, groups)
+    key = cast(ArrayKey | None, InputPipeline.load(scope.key).key)
+    if key:
+        as_array_cipher(cipher_for(key), "--key")
+    sources = _apart_from(sources, output, scope.plain)
+    open_to_attack = [x for x in sources if not is_sealed(x)]
+    known = {} if scope.plain is None else photos_of(open_to_attack, scope.plain)
+    sample = Sample(open_to_attack, arrays_transform, known)
+    if key and not any(x.key_id == key.id or (not x.cipher and known) for x in sample.groups):
+        raise VeilcapError(
+            "--key: made none of these ciphertexts. For files that name no key, give --plain too."
+        )
+    sealed = examine_sealed(list(filter(is_sealed, sources)), scope.limit, sample.errors)
+    findings = _examine_all(sample, scope, known, key)
     if not (findings or sealed):
         raise VeilcapError("no ciphertext could be read")
-    recovered = [x for finding in findings if finding.lens for x in finding.exhibits]
-    no_captions = lazy.add_captions(recovered)
+    recovered = [x for finding in findings for x in finding.exhibits if "recovered" in x.views]
+    seen = [x for finding in findings for x in finding.exhibits[:_SEEN_CAPTIONS]]
+    no_captions = lazy.add_captions(
+        [(x.seen, x.entry, "caption_as_it_is") for x in seen]
+        + [(x.views["recovered"], x.entry, "caption") for x in recovered]
+    )
     _name_files(findings, recovered)
     document = {
         "format": FORMAT,
@@ -133,18 +175,58 @@ def audit_sources(
     return document
 
 
-def _examine_all(sample: Sample, limit: int, most_groups: int) -> list[Finding]:
-    tried = sample.groups[:most_groups]
+def _apart_from(sources: Sequence[Source], *folders: StrPath | None) -> Sequence[Source]:
+    """An input folder may hold the known photos, or an earlier report."""
+    inner = tuple(os.path.join(os.path.abspath(x), "") for x in folders if x)  # noqa: PTH100, PTH118
+    kept = [x for x in sources if x.remote or not os.path.abspath(str(x.path)).startswith(inner)]  # noqa: PTH100
+    return kept or sources
+
+
+def _examine_all(
+    sample: Sample, scope: Scope, known: Mapping[str, Source], key: ArrayKey | None
+) -> list[Finding]:
+    tried, limit = sample.groups[: scope.groups], scope.limit
     findings: list[Finding] = []
     for done, group in enumerate(reversed(tried)):  # so that the largest takes what is left over
         share = math.ceil(limit / (len(tried) - done)) if limit >= len(tried) - done else 0
-        if specimens := sample.load(group, max(share, LEARN_FROM)):
-            finding = examine(group, specimens, share)
+        # A few more than the attack may know, to judge it by.
+        if specimens := sample.load(group, max(share, LEARN_FROM), known, scope.pairs + 4):
+            photos = _known_photos(specimens, known, sample)
+            everyone = _with_progress(sample, group)
+            finding = examine(group, specimens, everyone, photos, shown=share, pairs=scope.pairs)
+            if key and (photo := _photo_for(key, group, photos)) is not None:
+                finding.entry["sensitivity"] = sensitivity(photo, key)
+            finding.entry["ciphertexts"] = len(group.members)
             limit -= len(finding.exhibits)
             findings.insert(0, finding)
             log.info("%s: %s", group.name, finding.entry["status"])
-    reason = f"not tried, since it is not among the {most_groups} largest groups (--groups)"
-    return findings + [untried(group, reason) for group in sample.groups[most_groups:]]
+    reason = f"not tried, since it is not among the {scope.groups} largest groups (--groups)"
+    return findings + [untried(group, reason) for group in sample.groups[scope.groups :]]
+
+
+def _known_photos(
+    specimens: Sequence[Specimen], known: Mapping[str, Source], sample: Sample
+) -> dict[Specimen, Pixels]:
+    photos = {}
+    for specimen in (x for x in specimens if x.name in known):
+        try:
+            photos[specimen] = photo_like(known[specimen.name], specimen)
+        except VeilcapError as error:
+            sample.fail(f"the photo of {specimen.name}", error)
+    return photos
+
+
+def _with_progress(sample: Sample, group: Group) -> Iterator[Specimen]:
+    with progress("comparing", len(group.members), "file") as bar:
+        for specimen in sample.each(group):
+            yield specimen
+            bar.update()
+
+
+def _photo_for(key: ArrayKey, group: Group, photos: Mapping[Specimen, Pixels]) -> Pixels | None:
+    if group.key_id == key.id and isinstance(first := group.members[0], Source):
+        return as_pixels(cipher_for(key).open(first, key))
+    return as_pixels(next(iter(photos.values()))) if photos and not group.cipher else None
 
 
 def _name_files(findings: Sequence[Finding], recovered: Sequence[Exhibit]) -> None:

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
-from veilcap.audit.figures import Json
 from veilcap.audit.groups import MOST_HEADERS
+from veilcap.audit.measures import Json
 from veilcap.base.errors import VeilcapError
 from veilcap.base.progress import progress
 from veilcap.ciphers import plain_name

@@ -1,4 +1,4 @@
-"""Ciphertexts in one form, whether from our own files or from a researcher's arrays."""
+"""Ciphertexts in one form, whether from our own files or from a researcher's arrays and pictures."""
 
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -8,14 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.base.errors import FormatError
-from veilcap.ciphers.drpe import Ciphertext
+from veilcap.ciphers import OPTICAL, as_array_cipher, cipher_of
 from veilcap.ciphers.drpe.arrays import parse_arrays
 from veilcap.ciphers.drpe.ciphertext import SUFFIX
+from veilcap.ciphers.regions import Mask
+from veilcap.ciphers.research import ciphertext as research
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field
+from veilcap.pictures.arrays import as_levels
+from veilcap.pictures.decoding import Field, Picture, Pixels, as_pixels
+from veilcap.pictures.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import Source
 
-SUFFIXES = frozenset({SUFFIX, ".mat", ".npy", ".npz"})
+SUFFIXES = frozenset({SUFFIX, ".mat", ".npy", ".npz"})  # of what may hold a field
+OTHER_SUFFIXES = PHOTO_SUFFIXES | {research.SUFFIX}
 _LEAST_SIDE = 5  # so that an axis of channels is never taken for a side
 
 
@@ -24,8 +29,21 @@ class Specimen:
     """One encrypted photo."""
 
     file: str
-    field: Field = field(repr=False)  # (1 or 3, height, width)
+    field: NDArray[Any] = field(repr=False)  # (1 or 3, height, width): complex64, or uint8 levels
     part: str = ""  # which of its file's photos it is, if there are several
+    regions: Mask | None = None  # if only those are encrypted
+
+    @property
+    def is_field(self) -> bool:
+        return bool(np.iscomplexobj(self.field))
+
+    @property
+    def pixels(self) -> Pixels:
+        return np.ascontiguousarray(self.field.transpose(1, 2, 0))
+
+    @property
+    def picture(self) -> Picture:
+        return self.field if self.is_field else self.pixels
 
     @property
     def name(self) -> str:
@@ -39,11 +57,21 @@ class Specimen:
 
 def stem_of(name: str) -> str:
     suffix = PurePosixPath(name).suffix
-    return name.removesuffix(suffix) if suffix.lower() in SUFFIXES else name
+    return name.removesuffix(suffix) if suffix.lower() in SUFFIXES | OTHER_SUFFIXES else name
 
 
 def from_ciphertext(source: Source) -> Specimen:
-    return Specimen(source.name, Ciphertext.load(source).field)
+    cipher = as_array_cipher(cipher_of(source) or OPTICAL, source.name)
+    picture = cipher.as_picture(sealed := cipher.read(source))
+    planes = picture if np.iscomplexobj(picture) else picture.transpose(2, 0, 1)
+    return Specimen(source.name, planes, regions=sealed.regions)
+
+
+def from_picture(source: Source) -> Specimen:
+    planes = as_pixels(source).transpose(2, 0, 1)
+    if min(planes.shape[1:]) < _LEAST_SIDE:
+        raise FormatError(f"{source.name}: is under {_LEAST_SIDE} pixels a side")
+    return Specimen(source.name, planes[:1] if (planes == planes[0]).all() else planes)
 
 
 def spectra_of(specimens: list[Specimen], transform: Transform) -> Field:
@@ -51,10 +79,11 @@ def spectra_of(specimens: list[Specimen], transform: Transform) -> Field:
     return np.concatenate([Transform().forward(transform.as_fourier(x.field)) for x in specimens])
 
 
-def from_arrays(source: Source) -> list[Specimen]:
-    """Every complex picture in a .npy, .npz or .mat file, but for phase masks."""
-    arrays = parse_arrays(source.read(), source.name)
-    arrays = {name: np.squeeze(array) for name, array in arrays.items() if array.dtype.kind == "c"}
+def from_arrays(source: Source, fields_only: bool) -> list[Specimen]:
+    """Every complex picture in a .npy, .npz or .mat file, but for phase masks; else the real one."""
+    arrays = {x: np.squeeze(y) for x, y in parse_arrays(source.read(), source.name).items()}
+    if fields_only or any(map(np.iscomplexobj, arrays.values())):
+        arrays = {name: array for name, array in arrays.items() if array.dtype.kind == "c"}
     # A saved workspace may hold the key itself, which must stay out of the report.
     pictures = {
         name: array
@@ -66,8 +95,13 @@ def from_arrays(source: Source) -> list[Specimen]:
         pictures = {name: x for name, x in pictures.items() if not _shows_a_photo(x)} or pictures
     if not pictures:
         raise FormatError(
-            f"{source.name}: holds no ciphertext. That is a complex array of two or more axes: "
+            f"{source.name}: holds no ciphertext. A field is a complex array of two or more axes: "
             "an amplitude or a phase alone, or a mask, will not do."
+        )
+    if len(pictures) > 1 and not any(map(np.iscomplexobj, pictures.values())):
+        raise FormatError(  # one may be a key stream
+            f"{source.name}: cannot tell which of {', '.join(pictures)} is the ciphertext. "
+            "Save it in a file of its own."
         )
     specimens = []
     for name, array in pictures.items():
@@ -78,14 +112,24 @@ def from_arrays(source: Source) -> list[Specimen]:
             if not np.abs(values).max() < 1e15:  # its square must fit single precision
                 raise FormatError(f"{source.name}: holds NaN, infinite or huge values")
             part = [name] * (len(pictures) > 1) + [str(number)] * (len(stack) > 1)
-            specimens.append(Specimen(source.name, values, "-".join(part)))
+            if array.dtype.kind == "c":
+                specimens.append(Specimen(source.name, values, "-".join(part), _regions_of(values)))
+            else:
+                specimens.append(Specimen(source.name, as_levels(planes), "-".join(part)))
     return specimens
+
+
+def _regions_of(values: Field) -> Mask | None:
+    """A photo is real, so a field that is real in places was encrypted only in the others."""
+    encrypted: Mask = values.imag.any(axis=0)
+    is_photo = values.real[:, ~encrypted].any() and 0 < encrypted.mean() < 0.98
+    return encrypted if is_photo else None
 
 
 def _shows_a_photo(array: NDArray[Any]) -> bool:
     """Whether its amplitude is smooth along two axes that are long enough to be sides."""
     with np.errstate(all="ignore"):
-        amplitude = np.abs(array)
+        amplitude = np.abs(array).astype(float)
         steps = [
             np.square(np.diff(amplitude, axis=axis)).mean()
             for axis, side in enumerate(array.shape)
@@ -97,7 +141,7 @@ def _shows_a_photo(array: NDArray[Any]) -> bool:
 def _stacked_in_front(array: NDArray[Any]) -> bool:
     """Two ciphertexts of one key are as alike as their photos, and two of their columns are not."""
     first, middle, last = array.shape
-    if min(first, last) >= _LEAST_SIDE:
+    if min(first, last) >= _LEAST_SIDE and np.iscomplexobj(array):
         with np.errstate(all="ignore"):
             alike = [
                 np.vdot(x[:-1], x[1:]).real / np.vdot(x, x).real

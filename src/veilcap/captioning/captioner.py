@@ -28,6 +28,7 @@ class Captioner:
         allow_other_key: bool = False,
         prompt: str | None = None,
         ocr: bool = False,
+        repair: bool = False,
     ) -> list[Caption]:
         """One `Caption` for each input, in order. An input that fails has `error` set.
 
@@ -36,7 +37,7 @@ class Captioner:
         """
         config = replace(
             self._config,
-            pipeline=InputPipeline.load(key, lens, allow_other_key=allow_other_key),
+            pipeline=InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair),
             beam=beam,
             length_penalty=length_penalty,
             prompt=self._config.prompt if prompt is None else prompt,

@@ -64,4 +64,5 @@ class CaptionConfig:
             # Hashed, since sidecars store these, and a prompt may tell what an archive holds.
             "the prompt's hash": prompt and hashlib.sha256(os.fsencode(prompt)).hexdigest()[:12],
             "ocr": self.ocr or None,
+            "repair": self.pipeline.repair or None,
         }

@@ -1,7 +1,7 @@
 """What happens to inputs, in memory, on their way to a model.
 
-photo → [encrypt] ┐
-       ciphertext ┴→ [damage] → [decrypt] → pixels, or a field
+photo → [encrypt, or mask] ┐
+                ciphertext ┴→ [damage] → [decrypt, or repair] → pixels, or a field
 """
 
 import os
@@ -11,19 +11,24 @@ from typing import Self, cast
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.ciphers import OPTICAL, load_key
+from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.damage import Damage
-from veilcap.ciphers.optical import OpticalKey, OpticalLens
+from veilcap.ciphers.optical import OpticalLens
+from veilcap.ciphers.regions import Regions
+from veilcap.datasets.regions import RegionFile
 
 GivenKey = CipherKey | StrPath | None  # a key or a lens, or its file
 
 
 @dataclass(frozen=True)
 class InputPipeline:
-    encrypt_with: OpticalKey | None = None
+    encrypt_with: ArrayKey | None = None
     damage: Damage = field(default_factory=Damage)
     key: CipherKey | None = None
     allow_other_key: bool = False
+    regions: Regions | None = None  # only these are encrypted; with no key, they turn black
+    repair: bool = False
 
     @classmethod
     def load(
@@ -33,6 +38,9 @@ class InputPipeline:
         encrypt_with: GivenKey = None,
         damage: Damage | None = None,
         allow_other_key: bool = False,
+        *,
+        regions: StrPath | None = None,
+        repair: bool = False,
     ) -> Self:
         if key is not None and lens is not None:
             raise VeilcapError("--key and --lens both decrypt. Give one of them.")
@@ -40,7 +48,8 @@ class InputPipeline:
             load_key(x) if isinstance(x, str | os.PathLike) else x for x in (key, encrypt_with)
         )
         lens = OPTICAL.load_lens(lens) if isinstance(lens, str | os.PathLike) else lens
-        return cls(cast(OpticalKey, sealer), damage or Damage(), key or lens, allow_other_key)
+        key, parts = key or lens, None if regions is None else RegionFile(regions)
+        return cls(cast(ArrayKey, sealer), damage or Damage(), key, allow_other_key, parts, repair)
 
     @property
     def lens(self) -> OpticalLens | None:

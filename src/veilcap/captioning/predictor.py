@@ -102,7 +102,7 @@ class Predictor:
             digest = stored.digest()
         if isinstance(content, Source) and self.config.finds_own_words:
             words = find_own_words(content.read())
-        if np.iscomplexobj(picture):
+        if self.config.model.takes.kind == "ciphertext":
             return Input(name, digest, picture, None, None, pages=pages)
         text = details = None
         if self._ocr:

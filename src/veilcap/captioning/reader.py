@@ -4,13 +4,24 @@ import dataclasses
 import hashlib
 import json
 
+import numpy as np
+
 from veilcap.base.errors import VeilcapError, WrongKeyError
 from veilcap.captioning.pipeline import InputPipeline
-from veilcap.ciphers import as_optical, check_key, cipher_for, cipher_of, unsealed
+from veilcap.ciphers import (
+    OPTICAL,
+    as_array_cipher,
+    as_optical,
+    check_key,
+    cipher_for,
+    cipher_of,
+    require_cipher,
+    unsealed,
+)
+from veilcap.ciphers.array_cipher import ArrayCipher, Sealed
 from veilcap.ciphers.contract import Cipher
-from veilcap.ciphers.optical import OpticalCipher
 from veilcap.models.description import InputSettings
-from veilcap.pictures.decoding import Field, Photo, Picture, Size, Within, as_pixels
+from veilcap.pictures.decoding import Photo, Picture, Size, Within, as_pixels
 from veilcap.pictures.views import ORIGINAL, apply_view
 from veilcap.storage.sources import Source
 
@@ -37,43 +48,66 @@ class Reader:
                 "This model reads photos, and --encrypt-with would give it ciphertexts. "
                 "Add --key or --lens, or use a model trained on ciphertexts."
             )
+        if pipeline.repair:
+            if not pipeline.key:
+                raise VeilcapError("--repair needs the photos' --key or --lens")
+            as_optical(cipher_for(pipeline.key), "--repair").require_repairs(pipeline.key)
         self._photo_size = self._fit
         if key := pipeline.encrypt_with:
-            self._sealer = as_optical(cipher_for(key), "--encrypt-with")
-            self._check_key_id("--encrypt-with", key.id)
-            if pipeline.lens:  # it fits one size, whatever the model takes
-                size = self._photo_size = pipeline.lens.shape[0]
+            self._sealer = as_array_cipher(cipher_for(key), "--encrypt-with")
+            self._check_fit("--encrypt-with", key.id, pipeline.regions is not None)
+            shape: tuple[int, int] | None = None  # each region has its own
+            if pipeline.regions is None:
+                if pipeline.lens:  # it fits one size, whatever the model takes
+                    size = self._photo_size = pipeline.lens.shape[0]
+                shape = size, size
             if pipeline.key:
-                as_optical(cipher_for(pipeline.key), "--key")
-                self._sealer.require_fit("--encrypt-with", key.id, (size, size), pipeline.key)
+                require_cipher(self._sealer, "--encrypt-with", pipeline.key)
+                self._sealer.require_fit("--encrypt-with", key.id, shape, pipeline.key)
+            if pipeline.damage:
+                as_optical(self._sealer, "--pixel-loss and --noise")
 
     def read(
         self, content: Source | Photo, name: str, view: str = ORIGINAL, page: int = 1
     ) -> Picture:
-        key = self.pipeline.key
-        if isinstance(content, Source) and (
-            cipher := self._check(content := unsealed(content.loaded(), key), view)
-        ):
-            if key and not self.pipeline.damage:
-                return apply_view(as_pixels(cipher.open(content, key), self._fit), view)
-            optical = as_optical(cipher, name)
-            return self._receive(optical, optical.read_field(content), view)
+        pipeline, key = self.pipeline, self.pipeline.key
+        if isinstance(content, Source):
+            content = unsealed(content.loaded(), key)
+            if pipeline.repair and cipher_of(content) is OPTICAL:
+                content = OPTICAL.mended(content)
+            if cipher := self._check(content, view):
+                if key and not (pipeline.damage or pipeline.repair):
+                    return apply_view(as_pixels(cipher.open(content, key), self._fit), view)
+                arrays = (as_optical if pipeline.damage else as_array_cipher)(cipher, name)
+                return self._receive(arrays, arrays.read(content), view)
         self._check_photo(name)
-        pixels = as_pixels(content, self._photo_size, page)
-        if (sealing := self.pipeline.encrypt_with) is None:
-            return apply_view(pixels, view)
-        if self.expected.key_per_photo:
+        pixels, mask = as_pixels(content, self._photo_size, page), None
+        if (sealing := pipeline.encrypt_with) and self.expected.key_per_photo:
             sealing = sealing.derive(hashlib.sha256(pixels.tobytes()).digest())
-        field = self._sealer.encrypt(apply_view(pixels, view), sealing)
-        return self._receive(self._sealer, field, ORIGINAL)
+        if pipeline.regions:
+            mask = pipeline.regions.mask(content, pixels.shape[:2])
+            if sealing is None:
+                pixels = pixels * ~mask[..., None]
+            mask = apply_view(mask * np.uint8(255), view, pixels) > 0
+        if sealing is None:
+            return apply_view(pixels, view)
+        sealed = self._sealer.encrypt(apply_view(pixels, view), sealing, mask)
+        return self._receive(self._sealer, sealed, ORIGINAL)
 
-    def _receive(self, cipher: OpticalCipher, field: Field, view: str) -> Picture:
+    def _receive(self, cipher: ArrayCipher, sealed: Sealed, view: str) -> Picture:
         """Damage and decrypt, as far as asked."""
         if damage := self.pipeline.damage:
-            field = damage.apply(field, hashlib.sha256(field.tobytes()).digest())
+            label = hashlib.sha256(sealed.array.tobytes()).digest()
+            sealed = sealed._replace(array=damage.apply(sealed.array, label))
         if key := self.pipeline.key:
-            return apply_view(as_pixels(cipher.decrypt(field, key), self._fit), view)
-        return field
+            pixels = (OPTICAL.repair if self.pipeline.repair else cipher.decrypt)(sealed, key)
+            return apply_view(as_pixels(pixels, self._fit), view)
+        picture, side = cipher.as_picture(sealed), self.size
+        if self.expected.pixels and not np.iscomplexobj(picture):
+            return as_pixels(np.asarray(picture), side)  # a cipher may pad or compress
+        if self.expected.pixels or picture.shape != (3, side, side):
+            raise VeilcapError("its cipher gives another kind of array than this model reads")
+        return picture
 
     def identify(self, source: Source, view: str = ORIGINAL) -> bytes:
         """A digest of everything that `read` depends on, found without decoding."""
@@ -82,8 +116,10 @@ class Reader:
             self._check_photo(source.name)
         parts: list[object] = [source.digest()]
         if pipeline.encrypt_with:
-            parts += [pipeline.encrypt_with.id, self.expected.key_per_photo]
+            parts += [pipeline.encrypt_with.identity, self.expected.key_per_photo]
         parts += [_PREPROCESSING_VERSION, self.size, self.expected.kind, view]
+        if pipeline.regions:  # they go by name
+            parts += [pipeline.regions.id, source.name]
         if pipeline.damage:
             parts.append(dataclasses.asdict(pipeline.damage))
         if pipeline.lens and (cipher or pipeline.encrypt_with):
@@ -106,8 +142,9 @@ class Reader:
         if (cipher := cipher_of(source)) is None:
             return None
         name = source.name
-        if self.pipeline.encrypt_with:
-            raise VeilcapError(f"{name}: is a ciphertext already. Leave out --encrypt-with.")
+        if self.pipeline.encrypt_with or self.pipeline.regions:
+            option = "--encrypt-with" if self.pipeline.encrypt_with else "--regions"
+            raise VeilcapError(f"{name}: is a ciphertext already. Leave out {option}.")
         if self.pipeline.key:
             check_key(cipher, source, self.pipeline.key)
             return cipher
@@ -116,8 +153,8 @@ class Reader:
                 f"{name}: is a ciphertext, and this model reads photos. "
                 "Pass --key or --lens to decrypt it in memory."
             )
-        key_id, _, shape = as_optical(cipher, name).read_header(source)
-        self._check_key_id(name, key_id)
+        key_id, _, shape, partial = as_array_cipher(cipher, name).read_header(source)
+        self._check_fit(name, key_id, partial)
         if shape != (self.size, self.size):
             raise VeilcapError(
                 f"{name}: is {shape[0]} x {shape[1]}, and this model reads ciphertexts of "
@@ -129,7 +166,10 @@ class Reader:
             )
         return cipher
 
-    def _check_key_id(self, name: str, key_id: str) -> None:
+    def _check_fit(self, name: str, key_id: str, partial: bool) -> None:
+        if self.expected.kind == "ciphertext" and partial != self.expected.partial:
+            learned = "only regions were" if self.expected.partial else "the whole photo was"
+            raise VeilcapError(f"{name}: the model is for ciphertexts in which {learned} encrypted")
         if self.expected.key_id not in (None, key_id) and not self.pipeline.allow_other_key:
             raise WrongKeyError(
                 f"{name}: uses key {key_id}, but the model is for key {self.expected.key_id}, "

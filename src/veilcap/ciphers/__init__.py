@@ -5,15 +5,18 @@ from typing import cast
 from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError
 from veilcap.base.files import StrPath
 from veilcap.ciphers.age.cipher import Age
+from veilcap.ciphers.array_cipher import ArrayCipher
 from veilcap.ciphers.contract import Cipher, CipherKey, read_key_file
 from veilcap.ciphers.drpe.cipher import Drpe
 from veilcap.ciphers.optical import OpticalCipher
+from veilcap.ciphers.research.cipher import Research
+from veilcap.ciphers.research.plugins import find_functions
 from veilcap.pictures.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 DEFAULT: Cipher = Age()
 OPTICAL: OpticalCipher = Drpe()  # the one that lenses, arrays and the service's sliders are for
-CIPHERS: tuple[Cipher, ...] = (DEFAULT, OPTICAL)
+CIPHERS: tuple[Cipher, ...] = (DEFAULT, OPTICAL, Research())
 CIPHERTEXT_SUFFIXES = frozenset(cipher.suffix for cipher in CIPHERS)
 # A sealed file is a picture only if its name says so: a.jpg.age, and not a.mp4.age.
 INPUT_SUFFIXES = PHOTO_SUFFIXES | {
@@ -24,10 +27,11 @@ INPUT_SUFFIXES = PHOTO_SUFFIXES | {
 
 
 def cipher_named(name: str) -> Cipher:
-    for cipher in CIPHERS:
+    for cipher in (DEFAULT, OPTICAL):
         if cipher.name == name:
             return cipher
-    raise VeilcapError(f"--cipher {name}: choose one of {', '.join(x.name for x in CIPHERS)}")
+    find_functions(name)
+    return Research(name)
 
 
 def cipher_of(source: Source) -> Cipher | None:
@@ -43,15 +47,15 @@ def cipher_for(key: object) -> Cipher:
     raise VeilcapError(f"expected a key, a lens or a path, but got {type(key).__name__}")
 
 
-def require_cipher(cipher: Cipher, source: Source, key: CipherKey) -> None:
+def require_cipher(cipher: Cipher, name: str, key: CipherKey) -> None:
     if (other := cipher_for(key)) is not cipher:
         raise WrongKeyError(
-            f"{source.name}: wrong key: its cipher is {cipher.name}, and the key's is {other.name}"
+            f"{name}: wrong key: its cipher is {cipher.name}, and the key's is {other.name}"
         )
 
 
 def check_key(cipher: Cipher, source: Source, key: CipherKey) -> None:
-    require_cipher(cipher, source, key)
+    require_cipher(cipher, source.name, key)
     cipher.check(source, key)
 
 
@@ -61,15 +65,21 @@ def unsealed(source: Source, key: CipherKey | None, at_least: int | None = None)
         return source
     if key is None:
         raise VeilcapError(f"{source.name}: is encrypted. Pass --key to decrypt it in memory.")
-    require_cipher(cipher, source, key)
+    require_cipher(cipher, source.name, key)
     if cipher_of(opened := cast(Source, cipher.open(source, key, at_least))):
         raise FormatError(f"{source.name}: holds another ciphertext. Decrypt it first.")
     return opened
 
 
+def as_array_cipher(cipher: Cipher, name: str) -> ArrayCipher:
+    if not isinstance(cipher, ArrayCipher):
+        raise VeilcapError(f"{name}: this takes DRPE or a research cipher, and not {cipher.name}")
+    return cipher
+
+
 def as_optical(cipher: Cipher, name: str) -> OpticalCipher:
     if not isinstance(cipher, OpticalCipher):
-        raise VeilcapError(f"{name}: this takes an optical cipher, and {cipher.name} is not one")
+        raise VeilcapError(f"{name}: this takes an optical cipher, and its cipher is {cipher.name}")
     return cipher
 
 

@@ -121,13 +121,18 @@ class Cipher(ABC):
         """`options` are the flags of `encrypt`."""
 
     @abstractmethod
-    def opening(self, key: Any) -> Conversion: ...
+    def opening(self, key: Any, **options: Any) -> Conversion:
+        """`options` are the flags of `decrypt`."""
 
     def refuse_options(self, options: Mapping[str, object]) -> None:
         if flags := ", ".join(_FLAGS.get(x, "--" + x.replace("_", "-")) for x in options):
             raise VeilcapError(
                 f"{flags}: not for {self.name} keys. `veilcap keygen --cipher` chooses the cipher."
             )
+
+
+def without_suffix(name: str, suffix: str) -> str:
+    return name[: -len(suffix)] if name.lower().endswith(suffix) else name
 
 
 def write_key_file(path: Path, data: bytes | str) -> None:

@@ -1,32 +1,13 @@
-"""What only an optical cipher offers: fields for a model to read, lenses, and arrays."""
+"""What only an optical cipher offers: fields, lenses and repair."""
 
 from abc import abstractmethod
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from veilcap.base.files import StrPath
-from veilcap.ciphers.contract import Cipher, CipherKey, Conversion
-from veilcap.ciphers.transforms import Transform
+from veilcap.ciphers.array_cipher import ArrayCipher, ArrayKey, Sealed
+from veilcap.ciphers.contract import CipherKey, Conversion
 from veilcap.pictures.decoding import Field, Pixels
 from veilcap.storage.sources import Source
-
-
-class FieldHeader(NamedTuple):
-    """What a ciphertext file says about itself. All of it is public."""
-
-    key_id: str
-    transform: Transform
-    shape: tuple[int, int]
-
-
-class OpticalKey(CipherKey, Protocol):
-    @property
-    def shape(self) -> tuple[int, int] | None:
-        """The one size that it fits, or None for any."""
-
-    @property
-    def transform(self) -> Transform: ...
-
-    def derive(self, label: bytes) -> "OpticalKey": ...
 
 
 @runtime_checkable
@@ -48,28 +29,25 @@ class SealedField(Protocol):
     def to_bytes(self) -> bytes: ...
 
 
-class OpticalCipher(Cipher):
+class OpticalCipher(ArrayCipher):
+    """Its arrays are fields, (3, height, width)."""
+
     @abstractmethod
-    def generate_key(self) -> OpticalKey: ...
+    def generate_key(self) -> ArrayKey: ...
 
     @abstractmethod
     def load_lens(self, path: StrPath) -> CipherKey: ...
 
     @abstractmethod
-    def read_header(self, source: Source) -> FieldHeader: ...
+    def mended(self, source: Source) -> Source:
+        """A file that was cut or altered, made valid again, with zeros for what is lost."""
 
     @abstractmethod
-    def read_field(self, source: Source) -> Field: ...
+    def require_repairs(self, key: Any) -> None: ...
 
     @abstractmethod
-    def require_fit(self, name: str, key_id: str, shape: tuple[int, ...], key: Any) -> None:
-        """Refuse the field `name`, unless the key or lens opens it."""
-
-    @abstractmethod
-    def encrypt(self, pixels: Pixels, key: OpticalKey) -> Field: ...
-
-    @abstractmethod
-    def decrypt(self, field: Field, key: Any) -> Pixels: ...
+    def repair(self, sealed: Sealed, key: Any) -> Pixels:
+        """As `decrypt`, and far better if the field has lost pixels or taken noise."""
 
     @abstractmethod
     def exporting(self, file_format: str, size: str | None) -> Conversion:

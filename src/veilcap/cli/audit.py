@@ -18,15 +18,16 @@ ArraysTransform = Annotated[
         help="The transform that .npy and .mat arrays were made with. Ciphertexts name their own.",
     ),
 ]
+Plain = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="The photos of some of the ciphertexts, by their names."),
+]
 
 
 def lens(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The lens file.")],
     inputs: Inputs = None,
-    plain: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="The photos of some of the ciphertexts, by their names."),
-    ] = None,
+    plain: Plain = None,
     transform: ArraysTransform = "fourier",
     parameters: Parameters = None,
     files_from: FilesFrom = None,
@@ -61,12 +62,20 @@ def audit(
         Path, typer.Option("--output", "-o", metavar="DIR", help="A new folder for the report.")
     ],
     inputs: Inputs = None,
+    plain: Plain = None,
+    pairs: Annotated[
+        int, typer.Option(metavar="N", help="Let the attack know this many of those photos.")
+    ] = 16,
+    key: Annotated[
+        Path | None,
+        typer.Option(metavar="KEYFILE", help="Also measure sensitivity. No attack uses the key."),
+    ] = None,
     limit: Annotated[int, typer.Option(metavar="N", help="Show at most this many photos.")] = 32,
     groups: Annotated[
         int, typer.Option(metavar="N", help="Try at most this many keys and sizes.")
     ] = 32,
     model: ModelName = "default",
-    captions: Annotated[bool, typer.Option(help="Caption the recovered photos.")] = True,
+    captions: Annotated[bool, typer.Option(help="Caption what is seen and recovered.")] = True,
     transform: ArraysTransform = "fourier",
     parameters: Parameters = None,
     files_from: FilesFrom = None,
@@ -75,20 +84,17 @@ def audit(
     backend: Backend = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Report what ciphertexts, or complex arrays, give away to someone with no key."""
-    from veilcap.audit.report import LazyCaptioner, audit_sources
-    from veilcap.audit.sealed import SEALED_SUFFIXES
-    from veilcap.audit.specimens import SUFFIXES
+    """Report what any cipher's files, arrays or pictures give away to someone with no key."""
+    from veilcap.audit.report import AUDITED_SUFFIXES, LazyCaptioner, Scope, audit_sources
 
     document = audit_sources(
-        gather_inputs(inputs, files_from, SUFFIXES | SEALED_SUFFIXES),
+        gather_inputs(inputs, files_from, AUDITED_SUFFIXES),
         output,
         parse_transform(transform, parameters),
         LazyCaptioner(
             model if captions else None, device=device, backend=backend, precision=precision
         ),
-        limit=limit,
-        groups=groups,
+        Scope(limit, groups, pairs, plain, key),
         overwrite=overwrite,
     )
     if sealed := document["sealed"]:
@@ -96,6 +102,10 @@ def audit(
     for group in document["groups"][:groups]:
         reason = f": {printable(group['reason'])}" if group["reason"] else ""
         typer.echo(f"{group['name']} ({group['ciphertexts']:,} seen): {group['status']}{reason}")
+        if visible := group["visible"]:
+            about = "" if visible["exact"] else "about "
+            tried = "; ".join(group["tried"])
+            typer.echo(f"  In the clear: {about}{visible['share']:.0%}. Tried: {tried}.")
     if (left := len(document["groups"]) - groups) > 0:
         typer.echo(f"Groups not tried: {left:,}. --groups raises the limit.")
     typer.echo(f"Wrote {output / 'report.html'}")

@@ -26,6 +26,7 @@ from veilcap.cli.model_options import (
     Ocr,
     Precision,
     Prompt,
+    Repair,
 )
 from veilcap.storage.places import locate
 
@@ -80,6 +81,7 @@ def caption(
     model: ModelName = "default",
     key: DecryptKey = None,
     lens: LensFile = None,
+    repair: Repair = False,
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
     prompt: Prompt = None,
@@ -112,7 +114,7 @@ def caption(
     with caption_command(
         inputs, files_from, output, output_format, overwrite, resume, [key, lens], keep_uncertain
     ) as command:
-        pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key)
+        pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
         if attention and model == "default":
             typer.echo(
                 "--attention needs a word decoder, so balanced writes the captions.", err=True

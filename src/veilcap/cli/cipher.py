@@ -8,6 +8,7 @@ import typer
 
 from veilcap.base.errors import VeilcapError
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish, gather_inputs
+from veilcap.cli.model_options import RegionsFile, Repair
 from veilcap.storage.places import locate
 
 if TYPE_CHECKING:
@@ -33,8 +34,9 @@ def encrypt(
     ] = None,
     size: Annotated[
         str | None,
-        typer.Option(metavar="N|original", help="For DRPE: an N x N copy (256), or every pixel."),
+        typer.Option(metavar="N|original", help="But for age: an N x N copy (256), or all."),
     ] = None,
+    regions: RegionsFile = None,
     files_from: FilesFrom = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -44,7 +46,12 @@ def encrypt(
 
     if not (key or recipients):
         raise VeilcapError("give --key or --recipient. `veilcap keygen` makes both.")
-    loaded, options = load_key(key) if key else None, {"recipients": recipients, "size": size}
+    loaded = load_key(key) if key else None
+    options: dict[str, object] = {"recipients": recipients, "size": size}
+    if regions:
+        from veilcap.datasets.regions import RegionFile
+
+        options["regions"] = RegionFile(regions)
     cipher = cipher_for(loaded) if loaded else DEFAULT
     work = cipher.sealing(loaded, **{name: x for name, x in options.items() if x is not None})
     _convert(work, inputs, files_from, output, overwrite, resume, key)
@@ -54,6 +61,7 @@ def decrypt(
     key: Annotated[Path, _KEY],
     output: Folder,
     inputs: Inputs = None,
+    repair: Repair = False,
     files_from: FilesFrom = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -61,7 +69,7 @@ def decrypt(
     """Decrypt ciphertexts to owner-only files."""
     from veilcap.ciphers import cipher_for, load_key
 
-    work = cipher_for(loaded := load_key(key)).opening(loaded)
+    work = cipher_for(loaded := load_key(key)).opening(loaded, **{"repair": True} if repair else {})
     _convert(work, inputs, files_from, output, overwrite, resume, key)
 
 

@@ -24,6 +24,8 @@ from veilcap.cli.model_options import (
     ModelName,
     Precision,
     Prompt,
+    RegionsFile,
+    Repair,
 )
 from veilcap.cli.score import AsJson, Intervals, Meteor, MeteorData
 from veilcap.cli.tables import print_scores
@@ -38,6 +40,7 @@ def evaluate(
     images: Images = None,
     read: Read = None,
     encrypt_with: EncryptWith = None,
+    regions: RegionsFile = None,
     key: DecryptKey = None,
     lens: LensFile = None,
     allow_other_key: AllowOtherKey = False,
@@ -54,6 +57,7 @@ def evaluate(
         float, typer.Option(metavar="WEIGHT", help="Multiply ciphertexts by 1 + WEIGHT x noise.")
     ] = 0.0,
     seed: Annotated[int, typer.Option(help="The seed of the pixel loss and the noise.")] = 0,
+    repair: Repair = False,
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
     prompt: Prompt = None,
@@ -82,9 +86,13 @@ def evaluate(
     from veilcap.models.names import open_model
 
     if output:
-        Policy(overwrite, protected=[data, key, lens, encrypt_with]).check_file(output)
+        Policy(overwrite, protected=[data, key, lens, encrypt_with, regions]).check_file(output)
     damage, opened = Damage(pixel_loss, noise, seed), open_model(model, encoder_data)
-    pipeline = InputPipeline.load(key, lens, encrypt_with, damage, allow_other_key)
+    pipeline = InputPipeline.load(
+        key, lens, encrypt_with, damage, allow_other_key, regions=regions, repair=repair
+    )
+    if damage and pipeline.key and not repair:
+        typer.echo("The damage is left as it is. --repair undoes most of it.", err=True)
     config = CaptionConfig(
         opened, pipeline, device, backend, precision, beam, length_penalty, prompt
     )

@@ -13,9 +13,9 @@ def keygen(
     cipher: Annotated[
         str | None,
         typer.Option(
-            metavar="age|drpe",
-            help="age keeps files secret. drpe is for research; the flags after --passphrase "
-            "are its own, and imply it.",
+            metavar="age|drpe|NAME",
+            help="age keeps files secret. drpe, blocks, pixelwise, chaos and plug-ins are for "
+            "research, and not secure. The flags after --passphrase imply drpe.",
         ),
     ] = None,
     passphrase: Annotated[

@@ -37,6 +37,13 @@ EncryptWith = Annotated[
     Path | None,
     typer.Option("--encrypt-with", metavar="KEYFILE", help="Encrypt the photos in memory."),
 ]
+RegionsFile = Annotated[
+    Path | None,
+    typer.Option("--regions", metavar="FILE", help="Hide only these boxes or masks: COCO or CSV."),
+]
+Repair = Annotated[
+    bool, typer.Option("--repair", help="Undo pixel loss and noise in DRPE ciphertexts.")
+]
 AllowOtherKey = Annotated[
     bool,
     typer.Option("--allow-other-key", help="Accept ciphertexts of another key than the model's."),

@@ -18,6 +18,7 @@ from veilcap.cli.model_options import (
     LensFile,
     Precision,
     Prompt,
+    RegionsFile,
 )
 
 Start = Annotated[
@@ -51,6 +52,7 @@ def train(
     images: Images = None,
     read: Read = None,
     encrypt_with: EncryptWith = None,
+    regions: RegionsFile = None,
     key: DecryptKey = None,
     lens: LensFile = None,
     overwrite: Annotated[
@@ -82,6 +84,7 @@ def train(
         images=images,
         read=ReadOptions.parse(read),
         encrypt_with=encrypt_with,
+        regions=regions,
         key=key,
         lens=lens,
         overwrite=overwrite,

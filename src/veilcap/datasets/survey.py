@@ -13,6 +13,7 @@ from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
 from veilcap.ciphers import OPTICAL, cipher_of, unsealed
+from veilcap.ciphers.array_cipher import ArrayCipher
 from veilcap.ciphers.contract import CipherKey
 from veilcap.datasets.dataset import SPLITS, Dataset, Example, Kind, Problem, summarise
 from veilcap.datasets.options import ReadOptions
@@ -156,9 +157,9 @@ def _open(key: CipherKey | None, example: Example) -> tuple[str, bytes]:
     source = unsealed(example.source.loaded(), key)
     named_so = example.source.size is None and source.path.suffix == OPTICAL.suffix
     content: Picture
-    if named_so or cipher_of(source):
-        kind = f"ciphertexts under key {OPTICAL.read_header(source).key_id}"
-        content = OPTICAL.read_field(source)
+    if isinstance(cipher := cipher_of(source) or (OPTICAL if named_so else None), ArrayCipher):
+        kind = f"ciphertexts under key {cipher.read_header(source).key_id}"
+        content = cipher.read(source).array
     else:
         kind, content = "photos", as_pixels(source)
     digest = hashlib.sha256(repr(content.shape).encode())

@@ -225,7 +225,7 @@ def _real(place: Place) -> PurePath:
 
 def _checked_bytes(work: Conversion, source: Source) -> int:
     if (key := work.opens_with) and (cipher := cipher_of(source)):
-        require_cipher(cipher, source, key)
+        require_cipher(cipher, source.name, key)
     return work.output_bytes(source)
 
 

@@ -1,5 +1,6 @@
 """Everything about a model but its weights. Reading it needs no torch."""
 
+from operator import not_
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -21,6 +22,13 @@ class InputSettings(Settings):
     kind: InputKind = "photo"
     key_id: str | None = None  # none for photos, and for a model taught on a key per photo
     transform: dict[str, Any] | None = None
+    pixels: bool = Field(False, exclude_if=not_)  # a ciphertext of three channels, and no field
+    partial: bool = Field(False, exclude_if=not_)  # only regions are encrypted
+
+    @property
+    def channels_of(self) -> InputKind:
+        """The kind whose channels the encoder has."""
+        return "photo" if self.pixels else self.kind
 
     @property
     def key_per_photo(self) -> bool:
@@ -38,6 +46,7 @@ class EncoderSettings(Settings):
     grid: int = Field(0, ge=0, le=64)  # resample the grid to this side; 0 keeps the native one
     pooling: Literal["own", "mean"] = "own"  # the encoder's own head, or the grid's mean
     field_scale: Literal["pixels", "raw"] = "pixels"
+    two_streams: bool = Field(False, exclude_if=not_)  # for a field's real and imaginary parts
     feature_scale: float = Field(0.5, ge=0)  # centre features to this deviation; 0 leaves them
 
     @model_validator(mode="after")
@@ -109,4 +118,6 @@ class Description(Settings):
 
     @property
     def encoder_spec(self) -> EncoderSpec:
-        return EncoderSpec(self.encoder, self.input.kind, self.normalisation, self.int8_ranges)
+        return EncoderSpec(
+            self.encoder, self.input.channels_of, self.normalisation, self.int8_ranges
+        )

@@ -1,5 +1,6 @@
 """Encoders: any timm model by name, and the colour-only control."""
 
+import copy
 import difflib
 import math
 from contextlib import suppress
@@ -61,7 +62,10 @@ class Encoder(nn.Module):
         else:
             if fetch and settings.pretrained:
                 self.file, settings = hub.encoder_file(_repository(settings), settings, data)
-            self.backbone = _create_backbone(settings, CHANNELS[kind], self.file)
+            if settings.two_streams and kind == "ciphertext":
+                self.backbone = _TwoStreams(_create_backbone(settings, 3, self.file), settings)
+            else:
+                self.backbone = _create_backbone(settings, CHANNELS[kind], self.file)
         self.settings = settings
         self.normalisation = normalisation or self._usual_normalisation(kind)
         for name, values in self.normalisation:
@@ -75,7 +79,7 @@ class Encoder(nn.Module):
 
     def _usual_normalisation(self, kind: InputKind) -> Normalisation:
         raw_field = kind == "ciphertext" and self.settings.field_scale == "raw"
-        if raw_field or self.settings.name == COLOUR:
+        if raw_field or isinstance(self.backbone, _ColourProducts | _TwoStreams):
             return Normalisation(mean=(0.0,) * CHANNELS[kind], std=(1.0,) * CHANNELS[kind])
         mean, std = (tuple(self.backbone.pretrained_cfg[name]) for name in ("mean", "std"))
         if kind == "ciphertext":  # a phase from -π to π is treated as a pixel from 0 to 1
@@ -125,6 +129,48 @@ class _ColourProducts(nn.Module):
 
     def forward_head(self, maps: Tensor, pre_logits: bool) -> Tensor:
         return maps[:, 0]
+
+
+class _TwoStreams(nn.Module):
+    """One network for a field's real part and one for its imaginary part, joined by channel.
+
+    Each part is normalised as a photo, so what is left in the clear looks to the first like one.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, network: Any, settings: EncoderSettings) -> None:
+        super().__init__()
+        self.real: Any = network
+        self.imaginary: Any = copy.deepcopy(network) if settings.fine_tune else None
+        self.output_fmt = getattr(network, "output_fmt", "NCHW")
+        self.num_prefix_tokens = getattr(network, "num_prefix_tokens", 0)
+        for name in ("mean", "std"):
+            values = torch.tensor(network.pretrained_cfg[name]).view(-1, 1, 1)
+            self.register_buffer(name, values, persistent=False)
+
+    def forward_features(self, inputs: Tensor) -> Tensor:
+        amplitude, phase = inputs.chunk(2, dim=1)
+        real, imaginary = (
+            (amplitude * x - self.mean) / self.std for x in (phase.cos(), phase.sin())
+        )
+        maps = self.real.forward_features(real)
+        others = (self.imaginary or self.real).forward_features(imaginary)
+        return torch.cat([maps, others], dim=self._channels(maps))
+
+    def forward_head(self, maps: Tensor, pre_logits: bool) -> Tensor:
+        networks, halves = (
+            (self.real, self.imaginary or self.real),
+            maps.chunk(2, self._channels(maps)),
+        )
+        heads = (
+            x.forward_head(y, pre_logits=pre_logits) for x, y in zip(networks, halves, strict=True)
+        )
+        return torch.cat(list(heads), dim=1)
+
+    def _channels(self, maps: Tensor) -> int:
+        return 1 if maps.ndim == 4 and self.output_fmt == "NCHW" else -1
 
 
 def _published(settings: EncoderSettings) -> tuple[str, Any]:

@@ -19,13 +19,18 @@ _TRANSPOSES = {
 _MOST_INSET = 0.25  # of a side, for each corner: torchvision's default distortion
 
 
-def apply_view(pixels: Pixels, view: str) -> Pixels:
-    """`view` is "original", a flip, a rotation, or "perspective-N" for the photo's Nth warp."""
+def apply_view(pixels: Pixels, view: str, photo: Pixels | None = None) -> Pixels:
+    """`view` is "original", a flip, a rotation, or "perspective-N" for the photo's Nth warp.
+
+    A mask gets the warp of its `photo`.
+    """
     if view == ORIGINAL:
         return pixels
     image = Image.fromarray(pixels)
     if view.startswith(PERSPECTIVE):
-        noise = hashlib.shake_256(view.encode() + pixels.tobytes()).digest(16)
+        noise = hashlib.shake_256(
+            view.encode() + (pixels if photo is None else photo).tobytes()
+        ).digest(16)
         return np.asarray(_warp(image, np.frombuffer(noise, "<u2").reshape(4, 2) / 2**16))
     return np.asarray(image.transpose(_TRANSPOSES[view]))
 

@@ -109,10 +109,13 @@ def _add_uploads(app: FastAPI, service: Service, has_token: bool) -> None:
         pixel_loss: Annotated[
             float, Query(ge=0, le=1, description="The share of the ciphertext that is set to zero.")
         ] = 0,
+        repair: Annotated[bool, Query(description="Undo what can be of the damage.")] = False,
     ) -> Demonstration:
         """Encrypt a photo under a throwaway key, damage it, decrypt it and caption it."""
         damage = Damage(pixel_loss=pixel_loss, noise=noise)
-        return await uploads.handle(request, partial(service.demonstrate, damage=damage))
+        return await uploads.handle(
+            request, partial(service.demonstrate, damage=damage, repair=repair)
+        )
 
     @app.post("/v1/preview", **described(has_token, failures, FILE_BODY, gives_jpeg=True))
     async def preview(request: Request) -> Jpeg:

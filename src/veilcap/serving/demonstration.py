@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from veilcap.ciphers import OPTICAL
+from veilcap.ciphers.array_cipher import ArrayKey, Sealed
 from veilcap.ciphers.damage import Damage
-from veilcap.ciphers.optical import OpticalKey
 from veilcap.pictures.decoding import Pixels
 from veilcap.serving.answers import Demonstration
 
@@ -19,11 +19,14 @@ SIZE = 256
 _WHITE_AMPLITUDE = 2
 
 
-def demonstrate(photo: Pixels, key: OpticalKey, damage: Damage) -> tuple[Demonstration, Pixels]:
+def demonstrate(
+    photo: Pixels, key: ArrayKey, damage: Damage, repair: bool
+) -> tuple[Demonstration, Pixels]:
     """The pictures, with no caption yet, and the decrypted photo."""
     # With one label for all, more loss only adds to the pixels that were lost before.
-    damaged = damage.apply(OPTICAL.encrypt(photo, key), b"")
-    decrypted, field = OPTICAL.decrypt(damaged, key), damaged.transpose(1, 2, 0)
+    damaged = damage.apply(OPTICAL.encrypt(photo, key).array, b"")
+    decrypted = (OPTICAL.repair if repair else OPTICAL.decrypt)(Sealed(damaged), key)
+    field = damaged.transpose(1, 2, 0)
     phase = np.where(field == 0, 0, np.angle(field))  # a zero's sign would give it one
     error = np.square(decrypted.astype(np.float32) - photo).mean()
     pictures = Demonstration(

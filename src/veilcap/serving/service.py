@@ -88,9 +88,9 @@ class Service:
             answer.attention_failed = True
         return answer
 
-    async def demonstrate(self, upload: bytes, damage: Damage) -> Demonstration:
+    async def demonstrate(self, upload: bytes, damage: Damage, repair: bool) -> Demonstration:
         def work() -> tuple[Demonstration, Pixels]:
-            return demonstrate(self._read_plain(upload, SIZE), self._throwaway_key, damage)
+            return demonstrate(self._read_plain(upload, SIZE), self._throwaway_key, damage, repair)
 
         answer, decrypted = await run_on(self._demonstrator, work)
         if "photo" in self._accepts:

@@ -4,10 +4,10 @@ import dataclasses
 import itertools
 import json
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
@@ -15,6 +15,7 @@ from veilcap.audit.learning import LEARN_FROM
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.settings import Settings
+from veilcap.ciphers import as_array_cipher, cipher_named
 from veilcap.ciphers.damage import Damage
 from veilcap.models.description import COLOUR, InputKind
 from veilcap.training.recipe import (
@@ -53,6 +54,7 @@ class Published(Settings):
 class DamageSettings(Settings):
     pixel_loss: float = Field(0.0, ge=0, le=1)
     noise: float = Field(0.0, ge=0)
+    repair: bool = False
 
 
 class LensSettings(Settings):
@@ -62,12 +64,25 @@ class LensSettings(Settings):
     size: int = Field(256, ge=8, le=4096)
 
 
+class CipherSettings(Settings):
+    name: str = "drpe"
+    # Only these are encrypted: a central box with this share of the area, or those of a file.
+    regions: Annotated[float, Field(gt=0, lt=1)] | str | None = None
+
+    @property
+    def label(self) -> str:
+        if isinstance(self.regions, str):
+            return f"{self.name}, regions={Path(self.regions).name}"
+        return self.name + (f", regions={self.regions}" if self.regions else "")
+
+
 class TableSettings(Settings):
     title: str = ""
     recipes: list[str] = Field(min_length=1)
     models: list[str] = Field(default_factory=list)  # trained ones, which are only scored
     input: InputKind = "photo"
     lens: LensSettings | None = None
+    ciphers: list[CipherSettings] = Field(default_factory=list)  # to compare, each with its attack
     set: dict[str, Any] = Field(default_factory=dict)
     vary: dict[str, Any] = Field(default_factory=dict)
     variants: list[dict[str, Any]] = Field([{}], min_length=1)
@@ -85,6 +100,10 @@ class TableSettings(Settings):
             raise ValueError('damage needs input = "ciphertext", or a lens')
         if self.input == "ciphertext" and (self.lens or self.models):
             raise ValueError('lens and models are for photos, and cannot go with "ciphertext"')
+        if self.ciphers and (self.input != "ciphertext" or self.damage != [DamageSettings()]):
+            raise ValueError('ciphers needs input = "ciphertext", and takes no damage')
+        if not self.lens and any(damage.repair for damage in self.damage):
+            raise ValueError("repair needs a lens")
         return self
 
 
@@ -102,6 +121,9 @@ class Row:
     against: str | None = None  # the label of the row that this one is compared with
     lens: LensSettings | None = None
     trained: bool = False  # `recipe.start` is scored as it is
+    repair: bool = False
+    cipher: CipherSettings = dataclasses.field(default_factory=CipherSettings)
+    attacked: bool = False  # a model of photos, scored on what an attack makes of ciphertexts
 
     def with_seed(self, offset: int) -> "Row":
         if self.trained:
@@ -118,6 +140,7 @@ class Table:
     title: str
     rows: list[Row]
     published: list[Published]
+    ciphers: Sequence[CipherSettings] = ()
 
 
 @dataclass(frozen=True)
@@ -143,11 +166,20 @@ def load_study(name: StrPath, budget: str, settings: Mapping[str, Any] | None = 
     if isinstance(values.get("table"), list):
         values["table"] = [_at_budget(table, budget) for table in values["table"]]
     study = StudySettings.parse(values, file)
-    tables = [
-        Table(table.title, _rows(table, file, budget, flatten(settings or {})), table.published)
-        for table in study.table
-    ]
+    tables = []
+    for table in study.table:
+        ciphers = [_located(cipher, file) for cipher in table.ciphers]
+        table = table.model_copy(update={"ciphers": ciphers})
+        rows = _rows(table, file, budget, flatten(settings or {}))
+        tables.append(Table(table.title, rows, table.published, ciphers))
     return Study(file.stem, study.title or file.stem, budget, tables)
+
+
+def _located(cipher: CipherSettings, file: Path) -> CipherSettings:
+    as_array_cipher(cipher_named(cipher.name), str(file))
+    if isinstance(cipher.regions, str):
+        return cipher.model_copy(update={"regions": str(file.parent / cipher.regions)})
+    return cipher
 
 
 def _at_budget(table: Any, budget: str) -> Any:
@@ -174,6 +206,8 @@ def _rows(table: TableSettings, file: Path, budget: str, settings: dict[str, Any
     reference = table.reference or labels[0]
     if reference not in labels:
         raise FormatError(f"{file}: the reference {reference!r} is none of: {'; '.join(labels)}")
+    if table.ciphers:
+        return [row for model in models for row in _cipher_rows(*model, table.ciphers)]
     rows = []
     for label, recipe in models:
         row = Row(label, recipe, table.input, trained=(label, recipe) in trained)
@@ -197,10 +231,25 @@ def _rows(table: TableSettings, file: Path, budget: str, settings: dict[str, Any
 
 
 def _damaged(row: Row, damage: DamageSettings) -> Row:
-    if not (harm := damage.model_dump(exclude_defaults=True)):
+    if not (harm := damage.model_dump(exclude_defaults=True, exclude={"repair"})):
         return row
-    label = ", ".join([row.label, *itertools.starmap(_describe, harm.items())])
-    return dataclasses.replace(row, label=label, damage=Damage(**harm), against=row.label)
+    parts = [row.label, *itertools.starmap(_describe, harm.items()), *["repaired"] * damage.repair]
+    return dataclasses.replace(
+        row, label=", ".join(parts), damage=Damage(**harm), repair=damage.repair, against=row.label
+    )
+
+
+def _cipher_rows(label: str, recipe: Recipe, ciphers: Sequence[CipherSettings]) -> list[Row]:
+    """All are compared with the same recipe on plain photos."""
+    plain = f"{label}, {PLAIN_PHOTOS}"
+    rows = [Row(plain, recipe, "photo")]
+    for cipher in ciphers:
+        row = Row(f"{label}, {cipher.label}", recipe, "ciphertext", against=plain, cipher=cipher)
+        seen = dataclasses.replace(row, input="photo")
+        rows += [row, dataclasses.replace(seen, label=f"{row.label}, attacked", attacked=True)]
+        if cipher.regions:
+            rows.append(dataclasses.replace(seen, label=f"{row.label}, control: masked"))
+    return rows
 
 
 def _trained(model: str, file: Path, beside: Recipe) -> tuple[str, Recipe]:

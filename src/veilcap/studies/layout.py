@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from veilcap.audit.measures import LABELS, figure
 from veilcap.evaluation.evaluate import CONTROL_LABELS, OTHER_INPUTS
 from veilcap.metrics.headings import HEADINGS
 from veilcap.studies.results import COMPARED
@@ -42,6 +43,28 @@ def describe_run(document: Json) -> str:
         f"Data: {document['data']['name']} ({splits}). Seeds: {document['seeds']}. "
         f"Budget: {document['budget']}.{smoke if document['budget'] == 'smoke' else ''}"
     )
+
+
+def sheets_of(table: Json) -> list[Sheet]:
+    return [lay_out(table), *([lay_out_measures(table)] if table.get("measures") else [])]
+
+
+def lay_out_measures(table: Json) -> Sheet:
+    found: Json = table["measures"]
+    lines = [
+        Line(label, "ours", [_measure_cell(measures.get(name)) for measures in found.values()])
+        for name, label in LABELS.items()
+        if any(name in measures for measures in found.values())
+    ]
+    note = (
+        "Means over 16 test photos. In round brackets: the same for true noise. Of a field, the "
+        "amplitude is measured. Passing these is no sign of safety."
+    )
+    return Sheet(f"{table['title']}: the usual measures", list(found), lines, [note])
+
+
+def _measure_cell(found: Json | None) -> Cell:
+    return Cell(figure(found["value"]), (f"({figure(found['noise'])})",)) if found else Cell()
 
 
 def lay_out(table: Json) -> Sheet:
@@ -105,6 +128,11 @@ def _notes(table: Json) -> list[str]:
         )
     elif whole:
         notes.append(f"Changes are from the row {whole[0]['against']}.")
+    if any(row.get("attacked") for row in whole):
+        notes.append(
+            "Attacked: the model of plain photos, on test ciphertexts that were opened with no "
+            "key: by a lens from 16 training ciphertexts for DRPE, and otherwise by 16 known pairs."
+        )
     if damaged:
         notes.append("A damaged row's change is from the same model without damage.")
     if any(OTHER_INPUTS in row for row in rows):

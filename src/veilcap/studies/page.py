@@ -4,16 +4,16 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from veilcap.audit.measures import views_of
 from veilcap.base.errors import VeilcapError
 from veilcap.base.pages import data_url, render
-from veilcap.ciphers.drpe import encrypt
 from veilcap.datasets import Example
-from veilcap.pictures.decoding import encode_picture, read_photo
-from veilcap.studies.layout import READING_NOTE, Json, describe_run, lay_out
+from veilcap.pictures.decoding import as_pixels, encode_picture
+from veilcap.studies.ciphers import encrypted
+from veilcap.studies.layout import READING_NOTE, Json, describe_run, sheets_of
 from veilcap.studies.plan import Plan
 
 SAMPLE_PHOTOS = 4
@@ -30,18 +30,17 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 44, 330, 12, 182  # a plot's frame within its 340
 
 
 def sample_pictures(test: Sequence[Example], plan: Plan) -> list[Json]:
-    """The first test photos, with their ciphertexts' amplitude and phase if any row reads those."""
-    rows = [row for table in plan.study.tables for row in table.rows]
-    size = next((row.recipe.encoder.size for row in rows if row.input == "ciphertext"), None)
+    """The first test photos, with the ciphertexts of them that any row reads."""
+    rows = [row for table in plan.study.tables for row in table.rows if row.input == "ciphertext"]
+    sizes = {row.cipher: row.recipe.encoder.size for row in reversed(rows)}
     pictures = []
     for example in test[:SAMPLE_PHOTOS]:
         with suppress(VeilcapError):  # evaluation names the files that it cannot use
-            pixels = read_photo(example.source.read(), example.source.name, size or _THUMBNAIL)
-            images = {"photo": pixels}
-            if size:
-                field = encrypt(pixels, plan.key, size=size).field.transpose(1, 2, 0)
-                images["amplitude"] = _to_bytes(np.abs(field))
-                images["phase"] = _to_bytes(np.angle(field) / (2 * np.pi) + 0.5)
+            images = {"photo": as_pixels(example.source, _THUMBNAIL)}
+            for cipher, size in reversed(sizes.items()):
+                for *_, picture in encrypted(plan.sealing(cipher), [example], size):
+                    for view, pixels in views_of(picture).items():
+                        images[f"{cipher.label}: {view}" if len(sizes) > 1 else view] = pixels
             urls = {name: data_url(encode_picture(x, "JPEG")) for name, x in images.items()}
             pictures.append({"id": example.id, "reference": example.captions[0], "images": urls})
     return pictures
@@ -52,7 +51,7 @@ def to_html(document: Json, pictures: list[Json]) -> bytes:
     for table in document["tables"]:
         ran = [row for row in table["rows"] if row["results"]]
         first_seed = {row["label"]: document["results"][row["results"][0]] for row in ran}
-        trained = [row for row in ran if not (row["damaged"] or row.get("lens"))]
+        trained = [row for row in ran if not (row["damaged"] or row.keys() & {"lens", "attacked"})]
         trained = [row for row in trained if first_seed[row["label"]]["best_epoch"]]
         legend = [
             {
@@ -65,7 +64,7 @@ def to_html(document: Json, pictures: list[Json]) -> bytes:
         ]
         sections.append(
             {
-                "sheet": lay_out(table),
+                "sheets": sheets_of(table),
                 "legend": legend,
                 "plots": [_plot(name, legend) for name in _CURVES if legend],
                 "captions": {label: result["samples"] for label, result in first_seed.items()},
@@ -121,7 +120,3 @@ def _ticks(low: float, high: float) -> list[float]:
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
     first = math.floor(low / step)
     return [round(n * step, 6) for n in range(first, max(math.ceil(high / step), first + 1) + 1)]
-
-
-def _to_bytes(values: Any) -> Any:
-    return (values.clip(0, 1) * 255).round().astype(np.uint8)

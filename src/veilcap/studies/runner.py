@@ -129,7 +129,7 @@ def _run(
     return Result(
         run=trial.run,
         recipe=recipe.model_dump(mode="json"),
-        input="lens" if row.lens else row.input,
+        input="lens" if row.lens else "attacked" if row.attacked else row.input,
         damage={"pixel_loss": row.damage.pixel_loss, "noise": row.damage.noise},
         test=Measured.of(found.scores),
         controls={name: Measured.of(scores) for name, scores in found.controls.items()},

@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from veilcap.base.errors import VeilcapError
+from veilcap.datasets.selection import take_split
 from veilcap.evaluation.evaluate import BEST_SENTENCE, CONTROL_LABELS, OTHER_INPUTS
+from veilcap.studies.ciphers import measured
 from veilcap.studies.grid import Published, Row, Table
 from veilcap.studies.plan import Plan
 from veilcap.studies.results import COMPARED, FORMAT, Measured, Result
@@ -22,6 +26,8 @@ def summarise(plan: Plan, results: Mapping[str, Result], failures: Mapping[str, 
         published = sorted(table.published, key=lambda x: abs(x.photos - len(dataset.examples)))
         nearest = published[0] if published else None
         tables.append(_with_published(table.title, _rows(table, plan, results, failures), nearest))
+        if table.ciphers:
+            tables[-1]["measures"] = _measures(table, plan)
         for figures in published[1:]:
             reason = f"needs --data with {figures.data}"
             tables.append(_with_published(f"{table.title}: {figures.data}", [], figures, reason))
@@ -40,6 +46,15 @@ def summarise(plan: Plan, results: Mapping[str, Result], failures: Mapping[str, 
         "failures": dict(failures),
         "tables": tables,
     }
+
+
+def _measures(table: Table, plan: Plan) -> Json:
+    test, size = take_split(plan.dataset, "test"), table.rows[0].recipe.encoder.size
+    found = {}
+    for cipher in table.ciphers:
+        with suppress(VeilcapError):  # its rows say why
+            found[cipher.label] = measured(plan.sealing(cipher), test, size)
+    return found
 
 
 def _rows(
@@ -65,6 +80,7 @@ def _rows(
             rows.append(entry | {"not_run": reasons[0] if reasons else "its turn has not come"})
             continue
         entry |= {"damaged": bool(row.damage)} | ({"lens": True} if row.lens else {})
+        entry |= {"attacked": True} if row.attacked else {}
         entry |= _figures(tests[row.label], row.against, compared_with(row))
         controls = [results[name].controls for name in done[row.label]]
         if all(controls):

@@ -1,9 +1,9 @@
 """A study as Markdown and as LaTeX."""
 
 import re
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
-from veilcap.studies.layout import READING_NOTE, Json, describe_run, lay_out
+from veilcap.studies.layout import READING_NOTE, Json, describe_run, sheets_of
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -14,6 +14,8 @@ _LATEX = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     '"': "''",
+    "χ": r"$\chi$",
+    "²": "$^2$",
     # After a row's closing \\, a bare bracket or star would be read as its argument.
     **{character: "{" + character + "}" for character in "[]*"},
 }
@@ -22,7 +24,7 @@ _BELONGS_TO_ROW_ABOVE = ("published", "control")
 
 def to_markdown(document: Json) -> str:
     blocks = [f"# {_markdown(document['title'])}", _markdown(describe_run(document)), READING_NOTE]
-    for sheet in map(lay_out, document["tables"]):
+    for sheet in chain.from_iterable(map(sheets_of, document["tables"])):
         rows = [["Row", *sheet.headings], ["---", *["---:"] * len(sheet.headings)]]
         for label, kind, cells in sheet.lines:
             label = f"↳ {label}" if kind in _BELONGS_TO_ROW_ABOVE else label
@@ -37,7 +39,7 @@ def to_markdown(document: Json) -> str:
 def to_latex(document: Json) -> str:
     """Tables to include in a paper whose preamble loads booktabs and longtable."""
     out = [r"% Needs \usepackage{booktabs,longtable}"]
-    for sheet in map(lay_out, document["tables"]):
+    for sheet in chain.from_iterable(map(sheets_of, document["tables"])):
         title = f"{document['title']}: {sheet.title}" if sheet.title else document["title"]
         caption = " ".join([f"{title}.", describe_run(document), READING_NOTE, *sheet.notes])
         headings = (r"\shortstack[r]{" + h.replace(" ", r"\\") + "}" for h in sheet.headings)

@@ -4,9 +4,9 @@ import hashlib
 import json
 import logging
 import os
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,6 @@ from veilcap.captioning.config import CaptionConfig
 from veilcap.captioning.features import CachedFeatures, FeatureStore, LiveFeatures, PhotoView
 from veilcap.captioning.pipeline import GivenKey, InputPipeline
 from veilcap.captioning.reader import Reader
-from veilcap.ciphers import OPTICAL, cipher_of
-from veilcap.ciphers.optical import FieldHeader
 from veilcap.datasets import Dataset, Example, ReadOptions, read_dataset
 from veilcap.datasets.selection import digest_examples, references_of, take_split, usable
 from veilcap.datasets.sentences import read_sentences
@@ -38,6 +36,7 @@ from veilcap.training.batches import Batches
 from veilcap.training.building import Builder, calibrate
 from veilcap.training.distil import Teaching
 from veilcap.training.distributed import ALONE, SharedFeatures, World, join
+from veilcap.training.inputs import settle_input
 from veilcap.training.loop import Trainer
 from veilcap.training.recipe import Recipe, load_recipe
 from veilcap.training.run import VERSION, Run, RunFolder, RunSummary
@@ -61,6 +60,7 @@ def train(
     images: StrPath | None = None,
     read: ReadOptions | None = None,
     encrypt_with: GivenKey = None,
+    regions: StrPath | None = None,
     key: GivenKey = None,
     lens: GivenKey = None,
     overwrite: bool = False,
@@ -74,8 +74,8 @@ def train(
     `recipe` is a name or a TOML file; `settings` changes it, as in {"training.epochs": 10}.
     `start` is a trained model to go on from, and `text` a file of sentences without photos.
     The model reads ciphertexts if the data set's images are ciphertexts or `encrypt_with` is
-    given, unless `key` or `lens` decrypts them. With `distributed`, the processes that torchrun
-    started train this one run together.
+    given, unless `key` or `lens` decrypts them. With a file of `regions` only those are encrypted
+    or, with no key, masked. With `distributed`, torchrun's processes train this run together.
 
     A `teacher` labels `photos`, which are learned beside any `data`. Files of `labels` spare it
     the photos that they hold.
@@ -90,7 +90,7 @@ def train(
         name = start if isinstance(start, str) else str(Path(start).absolute())
         settings = {**(settings or {}), "start": name}
     loaded, read = load_recipe(recipe, budget, settings), read or ReadOptions()
-    pipeline = InputPipeline.load(key, lens, encrypt_with)
+    pipeline = InputPipeline.load(key, lens, encrypt_with, regions=regions)
     chosen = Runtime.choose(device, backend, precision, int8=loaded.encoder.int8, training=True)
     joined = join(chosen) if distributed else nullcontext((ALONE, chosen))
     with secret(pipeline.key), joined as (world, runtime):
@@ -108,8 +108,8 @@ def train(
         if teacher is None:
             assert dataset is not None
             return learn(dataset)
-        if encrypt_with is not None:
-            raise VeilcapError("--encrypt-with cannot go with --teacher")
+        if encrypt_with is not None or regions is not None:
+            raise VeilcapError("--encrypt-with and --regions cannot go with --teacher")
         if loaded.start:  # before hours of labelling
             _check_start(StoredModel(loaded.start), loaded, InputSettings(), Path(output))
         config = CaptionConfig(open_model(teacher), pipeline, runtime.device, prompt=prompt)
@@ -135,7 +135,7 @@ def train_recipe(
     world: World = ALONE,
 ) -> Run:
     training, dev = (take_split(dataset, name, recipe.data.photos) for name in ("train", "dev"))
-    expected, recipe = _settle_input(recipe, training, pipeline)
+    expected, recipe = settle_input(recipe, training, pipeline)
     reader = Reader(expected, recipe.encoder.size, pipeline)
     folder, start = RunFolder(output), StoredModel(recipe.start) if recipe.start else None
     version = VERSION if overwrite else world.on_rank_zero(folder.version)
@@ -143,6 +143,10 @@ def train_recipe(
     data = {"examples": examples, "input": expected.model_dump()}
     if pipeline.lens:  # its public id: another lens gives other pixels
         data["lens"] = pipeline.lens.id
+    if pipeline.regions:
+        data["regions"] = pipeline.regions.id
+    if (sealing := pipeline.encrypt_with) and sealing.identity != sealing.id:
+        data["cipher"] = sealing.identity
     if text:
         data["text"] = hashlib.sha256(json.dumps(text).encode()).hexdigest()
     if start:
@@ -161,7 +165,7 @@ def train_recipe(
 
         torch.manual_seed(recipe.training.seed)
         keeps_encoder = start is not None and start.description.encoder.name == recipe.encoder.name
-        encoder = Encoder(recipe.encoder, expected.kind, fetch=not keeps_encoder)
+        encoder = Encoder(recipe.encoder, expected.channels_of, fetch=not keeps_encoder)
         if start and keeps_encoder:
             encoder.load_state_dict(start.model.encoder.state_dict())
             encoder.ranges = start.description.int8_ranges
@@ -234,56 +238,10 @@ def _check_start(start: StoredModel, recipe: Recipe, expected: InputSettings, ou
         raise VeilcapError(f"{output}: holds the model to start from. Choose a new folder.")
     if before.input.kind != expected.kind:
         raise VeilcapError(f"{start.name}: reads {before.input.kind}s, not {expected.kind}s")
+    if before.input.pixels != expected.pixels:
+        raise VeilcapError(f"{start.name}: reads another kind of ciphertext")
     if before.unit != recipe.data.unit:
         raise VeilcapError(f"{start.name}: its data.unit cannot be changed")
     same = before.encoder.name == recipe.encoder.name
     if same and before.encoder.stored_with_model and not recipe.encoder.stored_with_model:
         raise VeilcapError(f"{start.name}: has its own encoder. Set encoder.pretrained=false.")
-
-
-def _settle_input(
-    recipe: Recipe, training: Sequence[Example], pipeline: InputPipeline
-) -> tuple[InputSettings, Recipe]:
-    """What the model will read, going by most of the training files."""
-    per_photo = recipe.data.key_per_photo
-    if pipeline.key is None and pipeline.encrypt_with:
-        key_id, transform = pipeline.encrypt_with.id, pipeline.encrypt_with.transform
-        if shape := pipeline.encrypt_with.shape:  # a key from masks fits one size
-            recipe = recipe.with_encoder(size=shape[0])
-        log.info("The model will read ciphertexts made with --size %d.", recipe.encoder.size)
-    elif pipeline.key is None and (headers := headers_if_mostly_ciphertexts(training)):
-        [(key_id, _)] = Counter(header.key_id for header in headers).most_common(1)
-        header = next(header for header in headers if header.key_id == key_id)
-        transform = header.transform
-        height, width = header.shape
-        if height != width:
-            raise VeilcapError(
-                f"The ciphertexts are {height} x {width}, and a model needs square "
-                "ones of one size. Encrypt the photos again with --size 256."
-            )
-        if recipe.data.augment != "none":
-            raise VeilcapError("Ciphertexts cannot be augmented. Use photos and --encrypt-with.")
-        if height != recipe.encoder.size:
-            log.info("encoder.size becomes %d, the size of the ciphertexts.", height)
-            recipe = recipe.with_encoder(size=height)
-    elif per_photo:
-        raise VeilcapError(
-            "data.key_per_photo needs --encrypt-with, and cannot go with --key or --lens."
-        )
-    else:
-        return InputSettings(), recipe
-    expected = InputSettings(
-        kind="ciphertext", key_id=None if per_photo else key_id, transform=transform.to_json()
-    )
-    return expected, recipe
-
-
-def headers_if_mostly_ciphertexts(examples: Sequence[Example]) -> list[FieldHeader]:
-    headers, photos = [], 0
-    for example in examples[:: len(examples) // 200 + 1]:
-        with suppress(VeilcapError):  # named later, with the other unreadable files
-            if cipher_of(example.source) is OPTICAL:
-                headers.append(OPTICAL.read_header(example.source))
-            else:
-                photos += 1
-    return headers if len(headers) > photos else []

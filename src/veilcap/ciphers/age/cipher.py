@@ -60,7 +60,8 @@ class Age(Cipher):
             raise VeilcapError(f"--recipient: past the limit of {_MOST_RECIPIENTS} recipients")
         return Sealing(key, tuple(dict.fromkeys(public_keys)))
 
-    def opening(self, key: AgeKey) -> Conversion:
+    def opening(self, key: AgeKey, **options: Any) -> Conversion:
+        self.refuse_options(options)
         return Opening(key)
 
 

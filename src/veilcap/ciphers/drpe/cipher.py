@@ -1,25 +1,33 @@
 """DRPE behind the cipher contract."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from veilcap.base.errors import VeilcapError
+from veilcap.ciphers.array_cipher import Sealed
 from veilcap.ciphers.contract import Conversion
+from veilcap.ciphers.conversions import Repairing
 from veilcap.ciphers.drpe import ciphertext, encoding, keyfile
 from veilcap.ciphers.drpe.arrays import key_from_files
-from veilcap.ciphers.drpe.conversions import Decrypting, Encrypting, Exporting
+from veilcap.ciphers.drpe.exporting import Exporting
 from veilcap.ciphers.drpe.keys import Key
 from veilcap.ciphers.drpe.lens import Lens
+from veilcap.ciphers.drpe.repair import is_damaged
 from veilcap.ciphers.optical import OpticalCipher
+from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field, Pixels
+from veilcap.pictures.decoding import Pixels
 from veilcap.storage.sources import Source
+
+log = logging.getLogger(__name__)
 
 
 class Drpe(OpticalCipher):
     name, suffix, key_types = "drpe", ciphertext.SUFFIX, (Key, Lens)
+    warning = "DRPE is not secure: photos can be recovered without the key"
 
     is_ciphertext = staticmethod(ciphertext.is_ciphertext)
     is_key_file = staticmethod(keyfile.is_key_file)
@@ -27,9 +35,9 @@ class Drpe(OpticalCipher):
     load_lens = staticmethod(Lens.load)
     read_header = staticmethod(ciphertext.read_header)
     require_fit = staticmethod(encoding.require_fit)
-    decrypt = staticmethod(encoding.decrypt_field)
-    opening = staticmethod(Decrypting)
-
+    decrypt = staticmethod(encoding.decrypt_sealed)
+    repair = staticmethod(encoding.repair_sealed)
+    array_bytes = staticmethod(ciphertext.field_bytes)
     generate_key = staticmethod(Key.generate)
 
     def make_key_file(
@@ -48,27 +56,38 @@ class Drpe(OpticalCipher):
         key.save(path)
         return f"Wrote key {key.id} to {path}"
 
-    def check(self, source: Source, key: Key | Lens) -> None:
-        encoding.check_file(source, key)
-
     def open(self, source: Source, key: Key | Lens, at_least: int | None = None) -> Pixels:
         self.check(source, key)
-        return self.decrypt(self.read_field(source), key)
+        pixels = self.decrypt(sealed := self.read(source), key)
+        if is_damaged(sealed.array, pixels if isinstance(key, Key) else None, sealed.regions):
+            log.warning(f"warning: {source.name}: the field is damaged. {ciphertext.REPAIR}")
+        return pixels
 
-    def read_field(self, source: Source) -> Field:
-        return ciphertext.Ciphertext.load(source).field
+    def read(self, source: Source) -> Sealed:
+        found = ciphertext.Ciphertext.load(source)
+        return Sealed(found.field, found.regions)
 
-    def encrypt(self, pixels: Pixels, key: Any) -> Field:
-        return encoding.encrypt(pixels, key, size="original").field
+    def mended(self, source: Source) -> Source:
+        return Source.holding(source.name, ciphertext.Ciphertext.salvage(source).to_bytes())
 
-    def sealing(self, key: Key, size: str | None = None, **others: Any) -> Conversion:
-        self.refuse_options(others)
-        text = str(encoding.DEFAULT_SIZE) if size is None else size.strip().lower()
-        if not (text == "original" or text.isdecimal()):
-            raise VeilcapError(
-                f"--size takes one whole number, such as 256, or `original`, not {size!r}"
-            )
-        return Encrypting(key, None if text == "original" else encoding.side_of(int(text)))
+    def require_repairs(self, key: Key | Lens) -> None:
+        if isinstance(key, Lens):
+            key.masks(*key.shape)
+
+    def encrypt(self, pixels: Pixels, key: Key, regions: Mask | None = None) -> Sealed:
+        return Sealed(encoding.encrypt_field(pixels, key, regions), regions)
+
+    def seal(self, pixels: Pixels, key: Key, regions: Mask | None = None) -> bytes:
+        field = encoding.encrypt_field(pixels, key, regions)
+        return ciphertext.Ciphertext(field, key.id, key.transform, regions).to_bytes()
+
+    def require_size(self, key: Key, side: int) -> None:
+        if key.shape:
+            key.masks(side, side)
+
+    def opening(self, key: Key, repair: bool = False, **others: Any) -> Conversion:
+        plain = super().opening(key, **others)
+        return Repairing(self, key) if repair else plain
 
     def exporting(self, file_format: str, size: str | None) -> Conversion:
         sides = re.fullmatch(r"([1-9]\d{0,8})(?:x([1-9]\d{0,8}))?", (size or "").lower())

@@ -123,6 +123,18 @@ class Key:
         secret = self._hash("veilcap derived key", label, length=SECRET_BYTES)
         return type(self)(secret, self._transform)
 
+    def flipped(self) -> Self:
+        """With one bit changed: the secret's last, or the lowest of the spectral mask's first."""
+        if isinstance(material := self._material, bytes):
+            return type(self)(material[:-1] + bytes([material[-1] ^ 1]), self._transform)
+        spectral = material.spectral.copy()
+        spectral.view(np.uint32)[0, 0] ^= 1
+        return type(self)(Masks(material.spatial, spectral), self._transform)
+
+    @property
+    def identity(self) -> str:
+        return self._id
+
     def secret_for(self, purpose: str) -> bytes:
         return self._hash(purpose, length=SECRET_BYTES)
 

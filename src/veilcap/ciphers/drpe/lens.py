@@ -10,29 +10,34 @@ import safetensors.numpy
 
 from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError, check_version
 from veilcap.base.files import StrPath, write_atomic
+from veilcap.ciphers.drpe.masks import Masks
 from veilcap.ciphers.hashing import canonical_json, shake
 from veilcap.ciphers.transforms import Transform
 from veilcap.pictures.decoding import Field
 from veilcap.storage.sources import HEAD_BYTES
 
-VERSION = 1
+VERSION = 2  # which adds the spatial mask
 _ENTRY = "veilcap-lens"
 
 
 class Lens:
-    """An estimate of a key's spectral mask, which opens that key's ciphertexts of one size.
+    """An estimate of a key's masks, which opens that key's ciphertexts of one size.
 
     It is as secret as the key. Get one from `veilcap.learn_lens` or `Lens.load`.
     """
 
-    __slots__ = ("_id", "_key_id", "_mask", "_transform")
+    __slots__ = ("_id", "_key_id", "_mask", "_spatial", "_transform")
 
-    def __init__(self, mask: Field, key_id: str, transform: Transform) -> None:
+    def __init__(
+        self, mask: Field, key_id: str, transform: Transform, spatial: Field | None = None
+    ) -> None:
         self._mask = np.array(mask, "<c8", order="C")
+        self._spatial = None if spatial is None else np.array(spatial, "<c8", order="C")
         self._mask.flags.writeable = False
         self._key_id, self._transform = key_id, transform
         about = canonical_json(self._description())
-        self._id = shake("veilcap lens id", 1, about, self._mask.tobytes(), length=16).hex()
+        values = (x.tobytes() for x in self._tensors().values())
+        self._id = shake("veilcap lens id", 1, about, *values, length=16).hex()
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
@@ -50,10 +55,10 @@ class Lens:
             entry = dict(json.loads(header["__metadata__"][_ENTRY]))
             check_version(path, entry.get("version"), VERSION)
             transform = Transform.from_json(entry.get("transform"), str(path))
-            mask = safetensors.numpy.load(data)["mask"]
-            if mask.dtype != np.complex64 or mask.shape != (entry["height"], entry["width"]):
+            tensors, shape = safetensors.numpy.load(data), (entry["height"], entry["width"])
+            if any(x.dtype != np.complex64 or x.shape != shape for x in tensors.values()):
                 raise damaged
-            lens = cls(mask, entry["key_id"], transform)
+            lens = cls(tensors["mask"], entry["key_id"], transform, tensors.get("spatial"))
         except (ValueError, TypeError, KeyError, RecursionError, safetensors.SafetensorError):
             raise damaged from None
         if lens.id != entry.get("id"):
@@ -62,8 +67,9 @@ class Lens:
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
         """Write an owner-only file."""
-        entry = canonical_json(self._description() | {"version": VERSION, "id": self._id})
-        data = safetensors.numpy.save({"mask": self._mask}, {_ENTRY: entry})
+        version = 1 if self._spatial is None else VERSION
+        entry = canonical_json(self._description() | {"version": version, "id": self._id})
+        data = safetensors.numpy.save(self._tensors(), {_ENTRY: entry})
         write_atomic(Path(path), data, overwrite=overwrite, private=True)
 
     @property
@@ -91,6 +97,16 @@ class Lens:
         """N of p = |T⁻¹[T(c)·conj N]|, read-only."""
         return self._mask
 
+    def masks(self, height: int, width: int) -> Masks:
+        """As a key's, for repair."""
+        if self._spatial is None:
+            raise VeilcapError(
+                "--repair needs both masks, and this lens is of an earlier release, with one. "
+                "Learn it again with `veilcap lens`."
+            )
+        self.require_fit("the field", self._key_id, (height, width))
+        return Masks(self._spatial, self._mask)
+
     def secret_for(self, purpose: str) -> bytes:
         return shake(purpose, 1, self._mask.tobytes(), length=32)
 
@@ -106,6 +122,9 @@ class Lens:
                     name, *shape, *self.shape
                 )
             )
+
+    def _tensors(self) -> dict[str, Field]:
+        return {"mask": self._mask} | ({} if self._spatial is None else {"spatial": self._spatial})
 
     def _description(self) -> dict[str, object]:
         height, width = self.shape

@@ -60,6 +60,8 @@ class FrozenEncoder:
         parts += [normalisation.model_dump(), self.runtime.precision]
         if settings.pooling != "own":
             parts.append(settings.pooling)
+        if settings.two_streams and kind == "ciphertext":
+            parts.append("two streams")
         if self.runtime.precision == "int8":
             parts += [ranges, hardware.int8_weight_limit(), GRAPH_VERSION]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

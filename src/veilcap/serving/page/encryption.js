@@ -7,13 +7,13 @@ import { Latest, pause, Store } from "./common/store.js";
 
 const SETTLING = 100; // milliseconds for which a slider must rest
 
-const settings = new Store({ noise: 0, loss: 0, notice: "" });
+const settings = new Store({ noise: 0, loss: 0, repair: false, notice: "" });
 const clean = new Latest(({ file }, signal) => json(upload("v1/drpe", file, signal)));
-const damaged = new Latest(async ({ whole, noise, loss }, signal) => {
+const damaged = new Latest(async ({ whole, noise, loss, repair }, signal) => {
   if (!noise && !loss) return whole;
   await pause(SETTLING);
   // Undamaged, a photo comes back exactly. So that copy stands in for a file of many megabytes.
-  const query = new URLSearchParams({ noise, pixel_loss: loss / 100 });
+  const query = new URLSearchParams({ noise, pixel_loss: loss / 100, repair });
   return json(upload(`v1/drpe?${query}`, new Blob([fromBase64(whole.decrypted)]), signal));
 });
 
@@ -27,8 +27,8 @@ export function encrypt(files) {
 }
 
 Store.watch([clean, settings], () => {
-  const { noise, loss } = settings.state;
-  damaged.ask(clean.state.answer && { whole: clean.state.answer, noise, loss });
+  const { noise, loss, repair } = settings.state;
+  damaged.ask(clean.state.answer && { whole: clean.state.answer, noise, loss, repair });
 });
 
 // The settings change `damaged`, so the two are always drawn together.
@@ -67,6 +67,7 @@ offerChooser(byId("choose-one"), byId("file"), encrypt);
 for (const name of ["noise", "loss"]) {
   byId(name).addEventListener("input", ({ target }) => settings.set({ [name]: target.valueAsNumber }));
 }
+byId("repair").addEventListener("change", ({ target }) => settings.set({ repair: target.checked }));
 byId("cipher-retry").addEventListener("click", () => {
   (clean.state.error ? clean : damaged).again();
   byId("choose-one").focus();

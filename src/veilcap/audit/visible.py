@@ -1,0 +1,60 @@
+"""What anyone sees who only looks at a ciphertext."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from veilcap.ciphers.regions import Mask
+from veilcap.pictures.decoding import Pixels
+
+_WINDOW, _FAR = 9, 4
+_BLOCKS = (4, 8, 16, 32, 64)
+
+
+class Visible(NamedTuple):
+    share: float  # of the pixels, in the clear
+    block: int | None = None  # the side of blocks that each show a piece of a picture
+
+
+def find_visible(picture: Pixels, regions: Mask | None, photo: Pixels | None) -> Visible:
+    """Exact if the encrypted `regions` are known. Otherwise, what looks like a picture counts."""
+    if regions is not None:
+        return Visible(1 - float(regions.mean()))
+    values = picture.astype(np.float32)
+    block = _block_side(values)
+    clear = np.zeros(picture.shape[:2], bool) if block else ~_like_noise(values)
+    if photo is not None:
+        clear |= _solid(np.abs(values - photo).max(axis=2) <= 2, 3)
+    return Visible(float(clear.mean()), block)
+
+
+def _like_noise(values: NDArray[np.float32]) -> Mask:
+    """In a picture, next neighbours are more alike than pixels further apart. In noise they are not."""
+
+    def change(step: int) -> NDArray[np.float32]:
+        steps = (np.abs(values - np.roll(values, step, axis)).mean(axis=2) for axis in (0, 1))
+        found: NDArray[np.float32] = ndimage.uniform_filter(sum(steps) / 2, _WINDOW)
+        return found
+
+    near = change(1)
+    return ~_solid(~_solid((near > 0.82 * change(_FAR)) & (near > 6), _WINDOW + 2), _WINDOW)
+
+
+def _solid(mask: Mask, side: int) -> Mask:
+    """Less all that is narrower than `side`."""
+    opened: Mask = ndimage.grey_opening(mask, side)
+    return opened
+
+
+def _block_side(values: NDArray[np.float32]) -> int | None:
+    """Shuffled blocks meet in seams, on most lines of a grid."""
+    jumps = [np.abs(np.diff(values, axis=axis)).mean(axis=(1 - axis, 2)) for axis in (0, 1)]
+
+    def has_seams(line: NDArray[np.float32], side: int) -> bool:
+        return len(line) >= 3 * side and bool(
+            np.quantile(line[side - 1 :: side], 0.3) > 2.5 * np.median(line) + 4
+        )
+
+    return next((side for side in _BLOCKS if all(has_seams(x, side) for x in jumps)), None)

@@ -1,0 +1,150 @@
+"""What `encrypt` and `decrypt` make of one file, under any cipher of arrays."""
+
+import logging
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from veilcap.base.errors import FatalError, FormatError
+from veilcap.ciphers.contract import (
+    OTHER_SETTINGS,
+    CipherKey,
+    Conversion,
+    Converted,
+    without_suffix,
+)
+from veilcap.ciphers.regions import Mask, Regions
+from veilcap.pictures.decoding import Pixels, as_pixels, encode_picture, read_extent
+from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.storage.sources import HEAD_BYTES, Source
+
+if TYPE_CHECKING:
+    from veilcap.ciphers.array_cipher import ArrayCipher, ArrayKey
+    from veilcap.ciphers.optical import OpticalCipher
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Encrypting(Conversion):
+    cipher: "ArrayCipher"
+    key: "ArrayKey"
+    side: int | None  # None keeps every pixel
+    regions: Regions | None = None
+    activity, suffixes = "Encrypting", PHOTO_SUFFIXES
+
+    @property
+    def settings(self) -> object:
+        return [self.key.identity, self.side, *([self.regions.id] if self.regions else [])]
+
+    @property
+    def notices(self) -> list[str]:
+        return [
+            f"warning: {self.cipher.warning}. See docs/threat-model.md.",
+            f"Each ciphertext holds a reduced copy, {self.side} x {self.side} pixels. "
+            "--size original keeps every pixel."
+            if self.side
+            else "This is no backup: metadata and alpha are left out. File names stay readable.",
+            *(["All outside the regions stays in plain view."] if self.regions else []),
+        ]
+
+    def output_name(self, source: Source) -> str:
+        return source.name + self.cipher.suffix
+
+    def output_bytes(self, source: Source) -> int:
+        if self.cipher.is_ciphertext(source.read(HEAD_BYTES)):
+            raise FormatError(f"{source.name}: is a ciphertext already, not a photo")
+        shape = (self.side, self.side) if self.side else read_extent(source)[:2]
+        return HEAD_BYTES + self.cipher.array_bytes(*shape, source.name)
+
+    def guess_bytes(self, length: int) -> int:
+        side = self.side
+        return HEAD_BYTES + self.cipher.array_bytes(side, side, "--size") if side else length
+
+    def convert(self, source: Source) -> Converted:
+        pixels = as_pixels(source := source.loaded(), self.side)
+        if (pages := read_extent(source).pages) > 1:
+            log.warning(f"warning: {source.name}: only the first of its {pages:,} pages is kept")
+        if (mask := self._mask(source, pixels)) is not None and not mask.any():
+            log.warning(f"warning: {source.name}: has no region, so none of it is encrypted")
+        return Converted([self.cipher.seal(pixels, self.key, mask)])
+
+    def is_output(self, source: Source, output: Source) -> bool:
+        key_id, _, shape, _ = self.cipher.read_header(output)
+        if key_id != self.key.id:
+            raise FatalError(
+                f"{output.name}: was made with key {key_id}, not {self.key.id}. {OTHER_SETTINGS}"
+            )
+        pixels = as_pixels(source, self.side)
+        if shape != pixels.shape[:2] and (self.side or shape[0] == shape[1]):
+            raise FatalError(
+                "{}: was made at {} by {} pixels, not {} by {}. {}".format(
+                    output.name, *shape, *pixels.shape[:2], OTHER_SETTINGS
+                )
+            )
+        sealed, mask = self.cipher.read(output), self._mask(source, pixels)
+        if shape == pixels.shape[:2] and not np.array_equal(
+            np.asarray(sealed.regions), np.asarray(mask)
+        ):
+            raise FatalError(f"{output.name}: was made with other regions. {OTHER_SETTINGS}")
+        found = self.cipher.decrypt(sealed, self.key)
+        return np.array_equal(found, pixels) or np.array_equal(
+            found,  # of a cipher that rounds
+            self.cipher.decrypt(self.cipher.encrypt(pixels, self.key, mask), self.key),
+        )
+
+    def _mask(self, source: Source, pixels: Pixels) -> Mask | None:
+        return self.regions.mask(source, pixels.shape[:2]) if self.regions else None
+
+
+@dataclass(frozen=True)
+class Decrypting(Conversion):
+    cipher: "ArrayCipher"
+    key: CipherKey
+    activity, is_secret = "Decrypting", True
+
+    @property
+    def settings(self) -> object:
+        return self.key.id
+
+    @property
+    def opens_with(self) -> CipherKey:
+        return self.key
+
+    def output_name(self, source: Source) -> str:
+        return f"{without_suffix(source.name, self.cipher.suffix)}.png"
+
+    def output_bytes(self, source: Source) -> int:
+        self.cipher.check(source, self.key)
+        height, width = self.cipher.read_header(source).shape
+        return HEAD_BYTES + 3 * height * width  # a PNG that does not compress
+
+    def guess_bytes(self, length: int) -> int:
+        return 3 * length // self.cipher.array_bytes(1, 1, "")
+
+    def convert(self, source: Source) -> Converted:
+        return Converted([encode_picture(self._pixels(source), "PNG")])
+
+    def is_output(self, source: Source, output: Source) -> bool:
+        pixels = self._pixels(source)
+        return np.array_equal(as_pixels(output), pixels)
+
+    def _pixels(self, source: Source) -> Pixels:
+        return as_pixels(self.cipher.open(source, self.key))
+
+
+@dataclass(frozen=True)
+class Repairing(Decrypting):
+    cipher: "OpticalCipher"
+
+    @property
+    def settings(self) -> object:
+        return [self.key.id, "repair"]
+
+    def output_bytes(self, source: Source) -> int:
+        return self.guess_bytes(source.length())
+
+    def _pixels(self, source: Source) -> Pixels:
+        self.cipher.check(mended := self.cipher.mended(source), self.key)
+        return self.cipher.repair(self.cipher.read(mended), self.key)

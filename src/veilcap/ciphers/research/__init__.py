@@ -1,0 +1,1 @@
+"""Research ciphers: two functions on a picture's array. None of them is secure."""
