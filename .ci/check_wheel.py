@@ -40,7 +40,8 @@ def main() -> None:
         shutil.copy(CHECKOUT / "examples" / "photos" / "cat.jpg", folder)
         run(scripts / "python", "drawings.py", "data")
         shutil.copytree(CHECKOUT / "examples" / "mean-decoder", folder / "plugin")
-        run(scripts / "pip", "install", "./plugin")
+        shutil.copytree(CHECKOUT / "examples" / "roll-cipher", folder / "cipher")
+        run(scripts / "pip", "install", "./plugin", "./cipher")
 
         def veilcap(command: str) -> str:
             return run(scripts / "veilcap", *command.split())
@@ -51,6 +52,9 @@ def main() -> None:
         if "cat" not in result["caption"]:
             sys.exit(f"the wheel did not see the cat: {result}")
         print(result)
+        veilcap("keygen roll.key --cipher roll")
+        veilcap("encrypt cat.jpg --key roll.key -o rolled")
+        print(veilcap("audit rolled --key roll.key --no-captions -o report"))
         print(veilcap("study plugin/versus.toml --data data --budget smoke --no-meteor -o study"))
 
 

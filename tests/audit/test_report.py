@@ -8,7 +8,7 @@ from scipy.io import savemat
 
 import veilcap
 from veilcap.audit import groups, solver
-from veilcap.audit.figures import usual_figures
+from veilcap.audit.measures import usual_figures
 from veilcap.audit.specimens import from_arrays
 from veilcap.storage.sources import Source
 
@@ -65,7 +65,7 @@ def test_look_alikes_are_found_with_no_lens(audit, key, crop, tmp_path):
     [group] = audit(tmp_path / "vault")["groups"]
     assert (group["status"], group["reason"][:7]) == ("not recovered", "too few")
     alike = {x["file"]: x["without_lens"]["most_alike"] for x in group["photos"]}
-    assert alike["a.drpe"] == {"file": "<i>c.drpe", "difference": 0}
+    assert alike["a.drpe"] == {"file": "<i>c.drpe", "difference": 0, "among": 2}
     assert "<i>" not in (tmp_path / "report" / "report.html").read_text()
 
 
@@ -205,7 +205,7 @@ def test_a_large_archive_is_sampled(vault, monkeypatch, tmp_path):
     report = veilcap.audit_archive(folder, tmp_path / "report", limit=2, model=None)
     assert (report["files"], report["examined"]) == (40, 20)
     assert len({name for name, _ in opened}) == 20
-    assert sum(count is None for _, count in opened) == 16
+    assert sum(count is None for _, count in opened) == 16 + 20  # to learn, and to compare
 
 
 def test_overwriting_leaves_no_stale_lens_and_keeps_other_files(audit, cli, vault, key, tmp_path):

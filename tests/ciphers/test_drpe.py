@@ -12,6 +12,7 @@ from veilcap.base.errors import VeilcapError, WrongKeyError
 from veilcap.ciphers import OPTICAL
 from veilcap.ciphers.damage import Damage
 from veilcap.ciphers.drpe import Key, decrypt, encrypt, keys
+from veilcap.ciphers.drpe.encoding import decrypt_field
 from veilcap.ciphers.transforms import Transform
 
 sides = st.integers(1, 70)
@@ -145,10 +146,10 @@ class TestDamage:
             Damage(**options)
 
     def test_decryption_clips_and_does_not_wrap(self, key):
-        white = OPTICAL.encrypt(np.full((32, 32, 3), 255, np.uint8), key)
-        assert OPTICAL.decrypt(Damage(noise=0.25).apply(white, b""), key).min() > 230
-        assert not OPTICAL.decrypt(Damage(pixel_loss=1).apply(white, b""), key).any()
+        white = OPTICAL.encrypt(np.full((32, 32, 3), 255, np.uint8), key).array
+        assert decrypt_field(Damage(noise=0.25).apply(white, b""), key).min() > 230
+        assert not decrypt_field(Damage(pixel_loss=1).apply(white, b""), key).any()
 
     @pytest.mark.filterwarnings("error")
     def test_an_overflowing_field_decrypts(self, key, ones):
-        assert OPTICAL.decrypt(ones * np.float32(3e38), key).shape == (40, 50, 3)
+        assert decrypt_field(ones * np.float32(3e38), key).shape == (40, 50, 3)

@@ -141,7 +141,7 @@ def test_ciphertexts_are_recognised_by_content(desk, stored):
         (written_by_hand() + b"\n", "altered"),
         (written_by_hand()[:-1] + b"\1", "checksum"),
         (written_by_hand().replace(b"fourier", b"fouriex"), "checksum"),
-        (written_by_hand(version=2, height="changed"), "version 2.*Upgrade"),
+        (written_by_hand(version=3, height="changed"), "version 3.*Upgrade"),
         (written_by_hand(height=10**5, width=10**5), "past the limit"),
         (written_by_hand(height=3, width=2), "header is not valid"),
         (written_by_hand(note=json.loads("[" * 300 + "]" * 300)), "header is not valid"),

@@ -2,25 +2,34 @@
 
 import numpy as np
 import pytest
+import roll_cipher
 
-from veilcap import FormatError, WrongKeyError
-from veilcap.ciphers import CIPHERS, cipher_for, cipher_of, load_key, plain_name
+from veilcap import FormatError, WrongKeyError, register_cipher
+from veilcap.ciphers import CIPHERS, cipher_for, cipher_named, cipher_of, load_key, plain_name
+from veilcap.ciphers.research.built_in import BUILT_IN
 from veilcap.pictures.decoding import as_pixels, encode_picture
 from veilcap.storage.sources import Source
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8)
 PHOTO = Source.holding("a/b.png", encode_picture(PIXELS, "PNG"))
-WHOLE = {"drpe": {"size": "original"}}
+NAMES = ["age", "drpe", "roll", *BUILT_IN]
+register_cipher("roll", roll_cipher.encrypt, roll_cipher.decrypt)
 
 
-@pytest.mark.parametrize("cipher", CIPHERS, ids=lambda cipher: cipher.name)
-def test_a_cipher_knows_and_opens_its_own_files(cipher, tmp_path):
-    for name in ("key", "other"):
-        cipher.make_key_file(tmp_path / name)
-    key = load_key(tmp_path / "key")
-    assert (cipher_for(key), (tmp_path / "key").stat().st_mode & 0o777) == (cipher, 0o600)
+def test_every_cipher_is_covered():
+    assert {type(cipher_named(name)) for name in NAMES} == set(map(type, CIPHERS))
 
-    sealing, opening = cipher.sealing(key, **WHOLE.get(cipher.name, {})), cipher.opening(key)
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_cipher_knows_and_opens_its_own_files(name, tmp_path):
+    for file in ("key", "other"):
+        cipher_named(name).make_key_file(tmp_path / file)
+    cipher = cipher_for(key := load_key(tmp_path / "key"))
+    assert isinstance(cipher, type(cipher_named(name)))
+    assert (tmp_path / "key").stat().st_mode & 0o777 == 0o600
+
+    whole = {} if cipher.seals_files else {"size": "original"}
+    sealing, opening = cipher.sealing(key, **whole), cipher.opening(key)
     data = b"".join(sealing.convert(PHOTO).pieces)
     sealed = Source.holding(sealing.output_name(PHOTO), data)
     assert (sealed.name, plain_name(sealed.name)) == (PHOTO.name + cipher.suffix, PHOTO.name)

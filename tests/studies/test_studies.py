@@ -14,12 +14,13 @@ from veilcap.studies.layout import change_cell
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "mean-decoder"
 ROWS = {
+    "ciphers": [10, 5],
     "conv-augmentation": [6, 6],
     "conv-depth": [8],
     "conv-length": [7, 7],
     "drpe-encrypted": [7, 6, 2],  # with three controls in each table of ciphertexts
     "drpe-plain": [4],
-    "drpe-robustness": [19, 19, 8],
+    "drpe-robustness": [19, 19, 14],
 }
 
 

@@ -38,7 +38,7 @@ class Outcome:
 def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcome:
     paired = [x for x in specimens if x in photos]
     if len(paired) <= pairs.LEAST_PAIRS:
-        reason = f"no attack was tried, since that takes --plain with {pairs.LEAST_PAIRS + 1} photos or more"
+        reason = f"an attack takes --plain, with {pairs.LEAST_PAIRS + 1} of the photos or more"
         return Outcome([], reason, list(specimens))
 
     def learn(some: Sequence[Specimen]) -> pairs.Unshuffle | None:
@@ -47,17 +47,17 @@ def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcom
     # It is judged on photos that it did not learn from. With none to spare, one sits out for that.
     used, spare = paired[:most], paired[most:] or paired[-1:]
     judged = learn([x for x in used if x not in spare])
-    right = judged and float(np.mean([judged(x.pixels) == photos[x] for x in spare]))
     others_first = sorted(specimens, key=used.__contains__)
     outcome = Outcome([pairs.TRIED], None, others_first, figures={"learned_from": len(used)})
-    if not (found := learn(used) if spare[0] in used else judged) or right is None:
+    if not (judged and (found := learn(used) if spare[0] in used else judged)):
         outcome.reason = (
             "no such cipher fits the pairs, if --plain holds the very pixels that were encrypted"
         )
         return outcome
+    right = float(np.mean([judged(x.pixels) == photos[x] for x in spare]))
     outcome.figures |= {"values_right": round(right, 4), "judged_on": len(spare)}
     if right < _LEAST_RIGHT:
-        outcome.reason = f"such a cipher fits, but {len(used)} pairs gave only {right:.0%} of another photo's values"
+        outcome.reason = f"{len(used)} pairs fit, but give only {right:.0%} of other photos' values"
     else:
         outcome.recover = lambda specimen: found(specimen.pixels)
     return outcome
@@ -100,7 +100,8 @@ def _encrypted_parts(
     specimens: Sequence[Specimen], photos: Photos
 ) -> tuple[dict[Specimen, Specimen], dict[Specimen, Pixels]]:
     """Each whole field, or the boxes of the size that hides most, with whose they are."""
-    found, known = {}, {}
+    found: dict[Specimen, Specimen] = {}
+    known: dict[Specimen, Pixels] = {}
     for whole in specimens:
         for box in [np.s_[:, :]] if whole.regions is None else patches(whole.regions):
             part = replace(whole, field=whole.field[:, *box], regions=None)

@@ -81,7 +81,7 @@ def examine(
     entry |= outcome.figures | {"seconds": round(time.monotonic() - began, 1)}
     if is_field:
         entry["transform"] = group.transform.to_json()
-    visible = [find_visible(_seen(x, outcome), x.regions, photos.get(x)) for x in some]
+    visible = [find_visible(x, _seen(x, outcome), photos.get(x)) for x in some]
     share = float(np.mean([x.share for x in visible]))
     blocks = [x.block for x in visible if x.block]
     entry["visible"] = {

@@ -122,9 +122,8 @@ def attempt(
     shift = find_seam(pictures) if known is None else find_offset(pictures, known)
     mask, transform = shifted(solution.mask, shift), group.transform
     # Photos are never negative, so the phase of their sum behind the lens is the spatial mask.
-    total = transform.inverse(
-        transform.forward(sum(x.field.sum(axis=0) for x in used)) * mask.conj()
-    )
+    total = np.sum([x.field.sum(axis=0) for x in used], axis=0)
+    total = transform.inverse(transform.forward(total) * mask.conj())
     lens = Lens(mask, group.key_id, transform, np.exp(1j * np.angle(total)))
     return Attempt(lens, used, solution.misfit, solution.accepted)
 

@@ -1,4 +1,4 @@
-"""Ciphertexts in one form, whether from our own files or from a researcher's arrays and pictures."""
+"""Ciphertexts in one form, from our own files or a researcher's arrays and pictures."""
 
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -79,8 +79,8 @@ def spectra_of(specimens: list[Specimen], transform: Transform) -> Field:
     return np.concatenate([Transform().forward(transform.as_fourier(x.field)) for x in specimens])
 
 
-def from_arrays(source: Source, fields_only: bool) -> list[Specimen]:
-    """Every complex picture in a .npy, .npz or .mat file, but for phase masks; else the real one."""
+def from_arrays(source: Source, fields_only: bool = False) -> list[Specimen]:
+    """Every complex picture in a .npy, .npz or .mat file, but for phase masks; or a real one."""
     arrays = {x: np.squeeze(y) for x, y in parse_arrays(source.read(), source.name).items()}
     if fields_only or any(map(np.iscomplexobj, arrays.values())):
         arrays = {name: array for name, array in arrays.items() if array.dtype.kind == "c"}
@@ -121,7 +121,7 @@ def from_arrays(source: Source, fields_only: bool) -> list[Specimen]:
 
 def _regions_of(values: Field) -> Mask | None:
     """A photo is real, so a field that is real in places was encrypted only in the others."""
-    encrypted: Mask = values.imag.any(axis=0)
+    encrypted = np.asarray(values.imag.any(axis=0))
     is_photo = values.real[:, ~encrypted].any() and 0 < encrypted.mean() < 0.98
     return encrypted if is_photo else None
 

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from veilcap.audit.measures import views_of
+from veilcap.audit.specimens import Specimen
 from veilcap.ciphers.regions import Mask
 from veilcap.pictures.decoding import Pixels
 
@@ -18,20 +20,22 @@ class Visible(NamedTuple):
     block: int | None = None  # the side of blocks that each show a piece of a picture
 
 
-def find_visible(picture: Pixels, regions: Mask | None, photo: Pixels | None) -> Visible:
-    """Exact if the encrypted `regions` are known. Otherwise, what looks like a picture counts."""
-    if regions is not None:
-        return Visible(1 - float(regions.mean()))
-    values = picture.astype(np.float32)
+def find_visible(specimen: Specimen, seen: Pixels, photo: Pixels | None) -> Visible:
+    """Exact if the encrypted regions are known. Otherwise, what looks like a picture counts."""
+    if specimen.regions is not None:
+        return Visible(1 - float(specimen.regions.mean()))
+    values = seen.astype(np.float32)
     block = _block_side(values)
-    clear = np.zeros(picture.shape[:2], bool) if block else ~_like_noise(values)
+    clear = ~_like_noise(values) & (block is None and values.std(axis=(0, 1)).any())
+    if specimen.field.imag.any():  # a smooth amplitude with a smooth phase is speckle, and no photo
+        clear &= _like_noise(views_of(specimen.field)["phase"].astype(np.float32))
     if photo is not None:
         clear |= _solid(np.abs(values - photo).max(axis=2) <= 2, 3)
     return Visible(float(clear.mean()), block)
 
 
 def _like_noise(values: NDArray[np.float32]) -> Mask:
-    """In a picture, next neighbours are more alike than pixels further apart. In noise they are not."""
+    """In a picture, next neighbours are more alike than pixels further apart. Not in noise."""
 
     def change(step: int) -> NDArray[np.float32]:
         steps = (np.abs(values - np.roll(values, step, axis)).mean(axis=2) for axis in (0, 1))

@@ -13,7 +13,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers import as_array_cipher, cipher_for
 from veilcap.ciphers.array_cipher import Sealed
-from veilcap.ciphers.drpe import Ciphertext
+from veilcap.ciphers.drpe import Ciphertext, Key
 from veilcap.ciphers.regions import Centre, patches
 from veilcap.ciphers.research.keys import ResearchKey
 from veilcap.datasets import Example
@@ -58,6 +58,6 @@ def broken(sealing: InputPipeline, training: Sequence[Example], size: int) -> In
         raise VeilcapError(
             "the attack by known pairs does not fit this cipher, which is no sign of safety"
         )
-    assert key is not None and key.transform is not None
+    assert isinstance(key, Key)
     fields = (np.ascontiguousarray(x[1].array[:, *box]) for x in known)
     return replace(sealing, key=learn_lens([Ciphertext(x, key.id, key.transform) for x in fields]))

@@ -10,7 +10,7 @@ import numpy as np
 from veilcap.base.errors import VeilcapError
 from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers import as_array_cipher, cipher_for, cipher_of
-from veilcap.ciphers.array_cipher import ArrayCipher, Header
+from veilcap.ciphers.array_cipher import ArrayCipher, Header, Sealed
 from veilcap.datasets import Example
 from veilcap.models.description import InputSettings
 from veilcap.storage.sources import Source
@@ -24,6 +24,7 @@ def settle_input(
 ) -> tuple[InputSettings, Recipe]:
     """Going by most of the training files."""
     per_photo = recipe.data.key_per_photo
+    sealed: Sealed | None  # a sample, unless it is known to be a field
     if pipeline.key is None and (key := pipeline.encrypt_with):
         if key.shape and not pipeline.regions:  # a key from masks fits one size
             recipe = recipe.with_encoder(size=key.shape[0])

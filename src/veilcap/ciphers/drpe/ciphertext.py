@@ -145,7 +145,8 @@ def _checksum(entry: dict[str, Any], *tensors: memoryview) -> str:
 
 def _data_bytes(entry: dict[str, Any], name: str) -> int:
     height, width = entry["height"], entry["width"]
-    return field_bytes(height, width, name) + (entry["version"] > 1) * -(-height * width // 8)
+    regions = math.ceil(height * width / 8) if entry["version"] > 1 else 0
+    return field_bytes(height, width, name) + int(regions)
 
 
 def _read_entry(source: Source) -> dict[str, Any]:

@@ -69,7 +69,8 @@ def repair(field: Field, masks: Masks, transform: Transform) -> Planes:
     def weigh(values: Field) -> Field:
         """Noise moves a pixel's three values along themselves, and in no other direction."""
         moved = (values * along.conj()).real.sum(axis=0) * along
-        return (values - (1 - _GAIN_WEIGHT) * moved) * kept
+        weighed: Field = (values - (1 - _GAIN_WEIGHT) * moved) * kept
+        return weighed
 
     # Gains that are uniform from 1 up have a mean of 1 / (1 - √(3v)), for a relative variance v.
     variance = share / max(1 - stray, 1e-6) - 1
