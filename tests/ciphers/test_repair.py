@@ -92,7 +92,7 @@ def test_evaluation_gets_its_score_back(cli, drawings, photo_run, key_file):
 
 
 def test_both_formats_of_a_lens_open_but_the_first_cannot_repair(stored, key):
-    first, second = (veilcap.Lens.load(stored / f"lens-v{x}.safetensors") for x in (1, 2))
+    first, second = (veilcap.Lens.load(stored / f"seed-v{x}.lens") for x in (1, 2))
     with pytest.raises(veilcap.VeilcapError, match="Learn it again"):
         first.masks(*first.shape)
     np.testing.assert_array_equal(second.masks(2, 3), key.masks(2, 3))
