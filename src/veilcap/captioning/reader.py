@@ -86,13 +86,11 @@ class Reader:
             sealing = sealing.derive(hashlib.sha256(pixels.tobytes()).digest())
         if pipeline.regions:
             mask = pipeline.regions.mask(content, pixels.shape[:2])
-            if sealing is None:
-                pixels = pixels * ~mask[..., None]
             mask = apply_view(mask * np.uint8(255), view, pixels) > 0
+        pixels = apply_view(pixels, view)
         if sealing is None:
-            return apply_view(pixels, view)
-        sealed = self._sealer.encrypt(apply_view(pixels, view), sealing, mask)
-        return self._receive(self._sealer, sealed, ORIGINAL)
+            return pixels if mask is None else pixels * ~mask[..., None]
+        return self._receive(self._sealer, self._sealer.encrypt(pixels, sealing, mask), ORIGINAL)
 
     def _receive(self, cipher: ArrayCipher, sealed: Sealed, view: str) -> Picture:
         """Damage and decrypt, as far as asked."""

@@ -70,7 +70,8 @@ class RegionFile:
 
     def __init__(self, path: StrPath) -> None:
         self.path, text = Path(path), read_text(Path(path), has_option=False)
-        self._photos = (_from_coco if text.lstrip()[:1] in "{[" else _from_table)(text, self.path)
+        is_json = text.lstrip().startswith(("{", "["))
+        self._photos = (_from_coco if is_json else _from_table)(text, self.path)
         self._names = NameIndex(self._photos)
         digest = hashlib.sha256(text.encode())
         for mask in (x for shapes in self._photos.values() for x in shapes.masks):

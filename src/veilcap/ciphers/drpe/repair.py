@@ -57,7 +57,9 @@ def repair(field: Field, masks: Masks, transform: Transform) -> Planes:
 
     # A channel that is all zeros is taken for a black one.
     kept = (field != 0) | ~field.any(axis=(1, 2), keepdims=True)
-    plain, share = decrypt(field), max(float(kept.mean()), 1e-6)
+    # Each channel counts by its energy, since a damaged file may lose only a part of one.
+    energies = [_energy(channel[None]) + 1e-12 for channel in field]
+    plain, share = decrypt(field), max(float(np.average(kept.mean((1, 2)), weights=energies)), 1e-6)
     # Of damage's energy, half lands in the imaginary part. Loss explains 1 - share of it.
     stray = 2 * _dot(plain.imag, plain.imag) / (_energy(plain) or 1)
     if stray - (1 - share) < 1e-5 + 4 * math.sqrt((1 - share) / field[0].size):
