@@ -85,7 +85,7 @@ def test_evaluation_gets_its_score_back(cli, drawings, photo_run, key_file):
     def cider(*options):
         keys = "--encrypt-with", key_file, "--key", key_file, "--json", "--no-meteor"
         result = cli("evaluate", "--model", photo_run, "--data", drawings, *keys, *options)
-        return json.loads(result.out)["CIDEr"]
+        return json.loads(result.out)["corpus"]["CIDEr"]
 
     lost = "--pixel-loss", "0.6"
     assert cider(*lost) < 0.8 * cider() < cider(*lost, "--repair")

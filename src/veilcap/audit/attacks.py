@@ -33,6 +33,7 @@ class Outcome:
     lens: Lens | None = None
     scale: Scale = field(default_factory=Scale)
     share_masks: bool = False
+    known: Sequence[Specimen] = ()  # whose photos the attack by pairs was given
 
 
 def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcome:
@@ -49,6 +50,7 @@ def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcom
     judged = learn([x for x in used if x not in spare])
     others_first = sorted(specimens, key=used.__contains__)
     outcome = Outcome([pairs.TRIED], None, others_first, figures={"learned_from": len(used)})
+    outcome.known = used
     if not (judged and (found := learn(used) if spare[0] in used else judged)):
         outcome.reason = (
             "no such cipher fits the pairs, if --plain holds the very pixels that were encrypted"

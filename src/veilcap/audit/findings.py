@@ -98,13 +98,14 @@ def examine(
     elif share >= _LEAST_CLEAR:
         entry["status"] = PARTLY_CLEAR
 
-    chosen = sorted(outcome.shown[:shown], key=lambda specimen: specimen.name)
+    chosen = sorted(outcome.shown[:shown], key=lambda x: (x in outcome.known, x.name))
     for specimen in chosen:
         views = views_of(specimen.picture)
         if outcome.recover:
             views["recovered"] = outcome.recover(specimen)
         photo: Json = dict.fromkeys(("recovered", "caption", "caption_as_it_is"))
         usual = {name: usual_figures(view) for name, view in views.items()}
+        photo["known"] = specimen in outcome.known
         entry["photos"].append(photo := {"file": specimen.name, **photo, "figures": usual})
         finding.exhibits.append(Exhibit(specimen.stem, photo, _seen(specimen, outcome), views))
     if is_field:

@@ -4,12 +4,14 @@ import csv
 import hashlib
 import io
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
-from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath
@@ -28,6 +30,8 @@ _CORNERS = (
 )
 _SIDES = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
 _Box = tuple[float, float, float, float]  # left, top, right, bottom
+_FOUR_NUMBERS = TypeAdapter(_Box, config=ConfigDict(allow_inf_nan=False))
+_HEAD_LINES = 20
 
 
 class _Strict(BaseModel):
@@ -134,16 +138,28 @@ def _from_coco(text: str, path: Path) -> dict[str, _Shapes]:
     return _in_pixels(photos, path)
 
 
+def _find_headings(lines: Sequence[str], path: Path) -> tuple[int, str, list[str]]:
+    """Their line's number, its delimiter, and the headings. A title may stand above them."""
+    for (number, line), delimiter in product(enumerate(lines[:_HEAD_LINES], 1), ",;\t"):
+        headings = [cell.strip().strip('"').lower() for cell in line.split(delimiter)]
+        if set(_NAMES) & set(headings) and (_box_columns(headings) or "mask" in headings):
+            return number, delimiter, headings
+    raise FormatError(
+        f"{path}: expected the headings file,x,y,width,height or file,x1,y1,x2,y2 or file,mask"
+    )
+
+
+def _box_columns(headings: Sequence[str]) -> tuple[str, ...]:
+    return next((x for x in (*_CORNERS, *_SIDES) if set(x) <= set(headings)), ())
+
+
 def _from_table(text: str, path: Path) -> dict[str, _Shapes]:
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-    reader = csv.DictReader(io.StringIO(text.lstrip()), delimiter=delimiter, restval="")
+    lines = io.StringIO(text, newline="").readlines()
+    above, delimiter, headings = _find_headings(lines, path)
+    name, columns = next(x for x in _NAMES if x in headings), _box_columns(headings)
+    reader = csv.DictReader(lines[above:], headings, delimiter=delimiter, restval="")
     photos: dict[str, _Shapes] = {}
     try:
-        reader.fieldnames = headings = [x.strip().lower() for x in reader.fieldnames or ()]
-        name = next((x for x in _NAMES if x in headings), None)
-        columns = next((x for x in (*_CORNERS, *_SIDES) if set(x) <= set(headings)), ())
-        if not name or not (columns or "mask" in headings):
-            raise ValueError("expected file,x,y,width,height or file,x1,y1,x2,y2 or file,mask")
         for row in reader:
             if any(row.get(None, ())):
                 raise ValueError("it has more cells than there are headings")
@@ -154,14 +170,15 @@ def _from_table(text: str, path: Path) -> dict[str, _Shapes]:
             if shapes and (mask := row.get("mask", "").strip()):
                 shapes.masks.append(path.parent / mask)
             if shapes and any(cells):
-                left, top, a, b = map(float, cells)
-                if not math.isfinite(left + top + a + b):
-                    raise ValueError("a box takes four finite numbers")
+                left, top, a, b = _FOUR_NUMBERS.validate_python(cells)
                 shapes.boxes.append(
                     (left, top, a, b) if columns in _CORNERS else (left, top, left + a, top + b)
                 )
-    except (ValueError, OverflowError, csv.Error) as error:
-        raise FormatError(f"{path}, line {reader.line_num}: {error}") from None
+    except (ValueError, csv.Error) as error:
+        cause = (
+            f"a box takes four numbers, not {cells}" if type(error) is ValidationError else error
+        )
+        raise FormatError(f"{path}, line {above + reader.line_num}: {cause}") from None
     return _in_pixels(photos, path)
 
 
