@@ -13,6 +13,7 @@ from .ciphers.drpe import Key as Key
 from .ciphers.drpe import Lens as Lens
 from .ciphers.drpe import decrypt as decrypt
 from .ciphers.drpe import encrypt as encrypt
+from .ciphers.research.keys import ResearchKey as ResearchKey
 from .ciphers.research.plugins import register_cipher as register_cipher
 from .datasets import ReadOptions as ReadOptions
 from .evaluation.scoring import score as score

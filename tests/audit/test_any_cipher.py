@@ -1,5 +1,6 @@
 import json
 
+import imagecodecs
 import numpy as np
 import pytest
 import roll_cipher
@@ -7,15 +8,21 @@ from PIL import Image
 
 import veilcap
 from veilcap.audit.measures import ssim
+from veilcap.audit.specimens import from_picture
 from veilcap.ciphers.research.built_in import BUILT_IN
 from veilcap.ciphers.research.keys import ResearchKey
 from veilcap.pictures.decoding import as_pixels
+from veilcap.storage.sources import Source
 
 SECRET = bytes(32)
 CHAOS = BUILT_IN["chaos"].encrypt
 CIPHERS = {name: x.encrypt for name, x in BUILT_IN.items()} | {
     "addition": roll_cipher.encrypt,
     "chained": lambda x, key: np.bitwise_xor.accumulate(CHAOS(x, key).ravel()).reshape(x.shape),
+    "chained by columns": lambda x, key: (
+        np.bitwise_xor.accumulate(CHAOS(x, key).T.reshape(3, -1), 1).reshape(x.T.shape).T
+    ),
+    "with alpha": lambda x, key: np.dstack([CHAOS(x, key), CHAOS(x, key[:9])[..., 0]]),
 }
 
 
@@ -88,6 +95,49 @@ def test_scrambled_pictures_are_not_in_the_clear(name, audit):
     group = audit(CIPHERS[name], 6, 0)
     assert (group["status"], group["tried"]) == ("not recovered", ["looking at it"])
     assert group["visible"]["block"] == (16 if name == "blocks" else None)
+
+
+def shuffled(photo, side):
+    blocks = photo.reshape(96 // side, side, 96 // side, side, 3).swapaxes(1, 2)
+    moved = np.random.default_rng(0).permutation(blocks.reshape(-1, side, side, 3))
+    return moved.reshape(blocks.shape).swapaxes(1, 2).reshape(photo.shape)
+
+
+@pytest.mark.parametrize(
+    "encrypt",
+    [
+        lambda x, key: CHAOS(x, key) // 16,
+        lambda x, _: shuffled(x // 20, 1),
+        lambda x, _: np.abs(np.fft.fft2(shuffled(x, 1), axes=(0, 1))),
+        *(lambda x, _, side=side: shuffled(x, side) for side in (3, 6, 12, 24)),
+    ],
+)
+def test_faint_noise_and_blocks_of_any_size_are_not_in_the_clear(encrypt, audit):
+    assert audit(encrypt, 6, 0, ".npy")["status"] == "not recovered"
+
+
+@pytest.mark.parametrize("known", [0, 6])
+@pytest.mark.parametrize("dimmed", [1, 8])
+def test_a_photo_is_in_the_clear(dimmed, known, audit):
+    group = audit(lambda x, _: x // dimmed, 6, known)
+    assert group["visible"]["share"] > 0.9
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("channels", [0, slice(3)])
+def test_levels_in_a_deep_file_are_read_as_they_are(channels, suffix, crop, tmp_path):
+    levels = CHAOS(crop(0, 32, 32), SECRET)[..., channels]
+    imagecodecs.imwrite(file := tmp_path / f"a{suffix}", levels.astype(np.uint16))
+    np.testing.assert_array_equal(from_picture(Source("a", file)).pixels.squeeze(), levels)
+
+
+def test_only_the_key_that_made_a_picture_is_measured(audit, key, tmp_path):
+    assert audit(CHAOS, 3, 3, key=ResearchKey("chaos", SECRET))["sensitivity"]
+    for other in (key(), ResearchKey("chaos")):
+        with pytest.raises(veilcap.VeilcapError, match="does not make these ciphertexts"):
+            veilcap.audit_archive(
+                tmp_path / "out", tmp_path / "r", plain=tmp_path / "plain", key=other
+            )
 
 
 def test_a_field_within_a_photo_is_measured_and_opened(audit, crop, key, tmp_path):

@@ -77,6 +77,30 @@ def test_nothing_is_left_in_the_clear_by_a_slip(content, message, desk):
         regions(content).mask(ONE, (12, 20))
 
 
+@pytest.mark.parametrize(
+    "mask",
+    [np.where(BOX, np.arange(20) ** 2, 0).astype("u2"), np.dstack([0 * BOX, BOX]).astype("u1")],
+)
+def test_any_label_or_opacity_marks_a_region(mask, desk):
+    Image.fromarray(mask).save("mask.png")
+    np.testing.assert_array_equal(regions("file,mask\none.png,mask.png").mask(ONE, (12, 20)), BOX)
+
+
+@pytest.mark.parametrize(
+    ("row", "folder", "message"),
+    [
+        ("", "photos", "could be one.png or sub/one.png"),
+        ("sub/one.png,9,9,2,2", "photos/sub", "both one.png and sub/one.png could be"),
+    ],
+)
+def test_no_photo_gets_anothers_regions(row, folder, message, cli, desk):
+    Path("photos/sub").mkdir()
+    Image.new("RGB", (20, 12)).save("photos/sub/one.png")
+    regions(f"file,x,y,w,h\none.png,3,2,8,5\n{row}")
+    result = cli("encrypt", folder, "--key", "my.key", "--regions", "regions", "-o", "v")
+    assert (result.code, message in result.err, Path("v").exists()) == (2, True, False)
+
+
 def test_no_light_of_a_region_reaches_the_rest_of_a_smaller_copy(desk, pixels):
     mask = regions("file,x,y,w,h\none.png,3,2,8,5").mask(ONE, (7, 7))
     black, white = (as_pixels(np.where(BOX[..., None], np.uint8(x), pixels), 7) for x in (0, 255))

@@ -36,12 +36,27 @@ def lens(key, tmp_path_factory):
         ({"noise": 0.25}, 40),
         ({"noise": 1}, 35),
         ({"noise": 1, "pixel_loss": 0.3}, 24),
+        ({"noise": 1, "pixel_loss": 0.6}, 22),
     ],
 )
 def test_a_key_or_a_lens_repairs(damage, least, key, lens):
     for opener in (key, lens):
         found = veilcap.decrypt(damaged(key, **damage), opener, repair=True)
         assert psnr(found, CAT) > least
+
+
+@pytest.mark.parametrize("deviation", [0.002, 0.02, 0.1])
+def test_added_noise_is_made_no_worse(deviation, key):
+    noise = np.random.default_rng(0).normal(0, deviation, (3, 96, 192)).astype("f").view("F")
+    noisy = replace(whole := damaged(key), field=whole.field + noise)
+    plain, repaired = (psnr(veilcap.decrypt(noisy, key, repair=x), CAT) for x in (False, True))
+    assert repaired > plain - 0.5
+
+
+def test_a_file_with_a_gap_is_not_passed_off_as_repaired(key):
+    data = damaged(key).to_bytes()
+    with pytest.raises(veilcap.FormatError, match="too damaged to repair"):
+        veilcap.decrypt(data[:90_000] + data[94_096:], key, repair=True)
 
 
 def test_other_domains_are_repaired_too():
@@ -69,8 +84,9 @@ def test_damage_is_named_with_the_flag(damage, photo, cli, desk, key, photo_run)
         lambda data: data[:-9001],
         lambda data: data[:20_000] + bytes(8192) + data[28_192:],
         lambda data: data[:20_000] + b"\xff" * 8192 + data[28_192:],
+        lambda data: data[:20_000] + np.random.default_rng(0).bytes(4000) + data[24_000:],
     ],
-    ids=["cut", "zeroed", "erased"],
+    ids=["cut", "zeroed", "erased", "overwritten"],
 )
 def test_a_damaged_file_is_refused_until_repair_is_asked_for(harm, cli, desk, key, photo_run):
     Path("a.drpe").write_bytes(harm(damaged(key).to_bytes()))
@@ -79,6 +95,9 @@ def test_a_damaged_file_is_refused_until_repair_is_asked_for(harm, cli, desk, ke
         assert (refused.code > 0, "--repair may bring" in refused.err) == (True, True)
         assert cli(*command, "a.drpe", "--key", "my.key", "--repair").code == 0
     assert psnr(as_pixels("back/a.png"), CAT) > 45
+    np.testing.assert_array_equal(
+        veilcap.decrypt("a.drpe", key, repair=True), as_pixels("back/a.png")
+    )
 
 
 def test_evaluation_gets_its_score_back(cli, drawings, photo_run, key_file):

@@ -82,6 +82,21 @@ def test_a_cipher_may_give_a_complex_field(cli, encrypt, pixels):
     np.testing.assert_array_equal(as_pixels("back/one.png.png"), pixels)
 
 
+@pytest.mark.parametrize("kind", [">u2", np.longdouble])
+def test_any_kind_of_number_is_stored(kind, cli, encrypt, pixels):
+    encrypt(lambda x, _: (~x).astype(kind), lambda x, _: 255 - x)
+    assert cli("decrypt", "out", "--key", "mine.key", "-o", "back").code == 0
+    np.testing.assert_array_equal(as_pixels("back/one.png.png"), pixels)
+
+
+def test_a_registered_cipher_works_from_python(tmp_path, pixels):
+    veilcap.register_cipher("mine", roll_cipher.encrypt, roll_cipher.decrypt)
+    (key := veilcap.ResearchKey.generate("mine")).save(str(tmp_path / "k"))
+    sealed = key.encrypt(pixels)
+    assert not np.array_equal(sealed, pixels)
+    np.testing.assert_array_equal(veilcap.ResearchKey.load(tmp_path / "k").decrypt(sealed), pixels)
+
+
 def refuse(array, key):
     raise ValueError(f"bad key {key!r}, or {key.hex()}")
 
@@ -92,6 +107,7 @@ def refuse(array, key):
         ((lambda x, _: ~x, lambda x, _: x), "decrypt does not undo its encrypt"),
         ((lambda x, _: None, lambda x, _: x), "must return finite numbers"),
         ((lambda x, _: x, lambda x, _: x[..., 0]), "must decrypt to values"),
+        ((lambda x, _: (x, 7), lambda x, _: x), "must return one array, and gave a tuple"),
         ((refuse, refuse), "ValueError: bad key (the key), or (the key)"),
     ],
 )

@@ -26,7 +26,7 @@ _LEAST_REGION = 16  # a side; the search for a lens finds nothing in less
 @dataclass
 class Outcome:
     tried: list[str]
-    reason: str | None  # why nothing is recovered
+    reason: str | None  # why nothing is recovered, or not all
     shown: list[Specimen]  # those that it bears on, the most telling first
     recover: Callable[[Specimen], Pixels] | None = None
     figures: Json = field(default_factory=dict)
@@ -39,7 +39,11 @@ class Outcome:
 def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcome:
     paired = [x for x in specimens if x in photos]
     if len(paired) <= pairs.LEAST_PAIRS:
-        reason = f"an attack takes --plain, with {pairs.LEAST_PAIRS + 1} of the photos or more"
+        reason = (
+            f"an attack takes {pairs.LEAST_PAIRS + 1} known photos (--plain), and has {len(paired)}"
+        )
+        if any(x.part for x in specimens):
+            reason += ". Those of a stack have no names, so save each in a file of its own"
         return Outcome([], reason, list(specimens))
 
     def learn(some: Sequence[Specimen]) -> pairs.Unshuffle | None:
@@ -53,10 +57,13 @@ def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcom
     outcome.known = used
     if not (judged and (found := learn(used) if spare[0] in used else judged)):
         outcome.reason = (
-            "no such cipher fits the pairs, if --plain holds the very pixels that were encrypted"
+            "no such cipher fits the pairs, if --plain holds the very pixels that were encrypted, "
+            "and no lossy format such as JPEG has changed the ciphertexts"
         )
         return outcome
-    right = float(np.mean([judged(x.pixels) == photos[x] for x in spare]))
+    hidden = np.any([x.pixels != photos[x] for x in paired], axis=(0, 3))  # the rest is no feat
+    hits = np.array([judged(x.pixels) == photos[x] for x in spare])
+    right = float(hits[:, hidden].mean()) if hidden.any() else 1.0
     outcome.figures |= {"values_right": round(right, 4), "judged_on": len(spare)}
     if right < _LEAST_RIGHT:
         outcome.reason = f"{len(used)} pairs fit, but give only {right:.0%} of other photos' values"
@@ -90,6 +97,16 @@ def by_lens(group: Group, specimens: Sequence[Specimen], photos: Photos) -> Outc
         outcome.figures["scale"] = scale._asdict()
     if lens:
         outcome.recover = lambda specimen: as_photo(_opened(lens, specimen), scale)
+        boxes = [
+            x.field[0, *y].shape
+            for x in specimens
+            if x.regions is not None
+            for y in patches(x.regions)
+        ]
+        if (opened := boxes.count(lens.shape)) < len(boxes):
+            outcome.reason = "only regions of {} x {} were tried, which are {} of {}".format(
+                *lens.shape, opened, len(boxes)
+            )
     return outcome
 
 

@@ -18,7 +18,7 @@ from veilcap.pictures.decoding import Pixels
 RECOVERED, NOT_RECOVERED = "recovered", "not recovered"
 PARTLY_CLEAR, CLEAR = "partly in the clear", "in the clear"
 _MEASURED = 16
-_LEAST_CLEAR, _MOST_CLEAR = 0.05, 0.98
+LEAST_CLEAR, _MOST_CLEAR = 0.05, 0.98
 
 
 @dataclass
@@ -91,11 +91,12 @@ def examine(
     }
     entry["tried"] = ["looking at it", *outcome.tried]
     entry["measures"] = measure([x.picture for x in some], [photos.get(x) for x in some])
-    if share >= _MOST_CLEAR:
+    changed = (not np.array_equal(x.picture, photos[x]) for x in some if x in photos)
+    if share >= _MOST_CLEAR and not (outcome.recover and any(changed)):
         entry |= {"status": CLEAR, "reason": None}
     elif outcome.recover:
         entry["status"] = RECOVERED
-    elif share >= _LEAST_CLEAR:
+    elif share >= LEAST_CLEAR:
         entry["status"] = PARTLY_CLEAR
 
     chosen = sorted(outcome.shown[:shown], key=lambda x: (x in outcome.known, x.name))

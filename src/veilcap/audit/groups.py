@@ -3,7 +3,7 @@
 import logging
 import random
 from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -158,9 +158,12 @@ def _group_loose(specimens: list[Specimen], transform: Transform) -> list[Group]
     pictures: dict[tuple[int, ...], list[Specimen]] = {}
     for specimen in specimens:
         if not specimen.is_field:
-            pictures.setdefault(specimen.field.shape, []).append(specimen)
+            pictures.setdefault(specimen.field.shape[1:], []).append(specimen)
+    for members in pictures.values():  # a grey one among colour ones is a colour one too
+        shape = max(x.field.shape for x in members)
+        members[:] = [replace(x, field=np.broadcast_to(x.field, shape)) for x in members]
     return _group_arrays([x for x in specimens if x.is_field], transform) + [
-        Group(f"pictures-{number}", transform, (shape[1], shape[2]), [*members], None)
+        Group(f"pictures-{number}", transform, (shape[0], shape[1]), [*members], None)
         for number, (shape, members) in enumerate(pictures.items(), 1)
     ]
 

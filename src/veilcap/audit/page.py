@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from veilcap.audit.findings import Finding
+from veilcap.audit.findings import LEAST_CLEAR, Finding
 from veilcap.audit.measures import LABELS, Json, figure
 from veilcap.base.pages import data_url, render
 from veilcap.pictures.decoding import Pixels, encode_picture
@@ -20,6 +20,7 @@ def to_html(document: Json, findings: Sequence[Finding]) -> bytes:
         findings=findings,
         labels=LABELS,
         figure=figure,
+        least_clear=LEAST_CLEAR,
         large=lambda name, pixels: _picture(name, pixels, _LARGE),
         small=lambda name, pixels: _picture(name, pixels, _SMALL),
     )

@@ -17,20 +17,24 @@ from veilcap.pictures.decoding import Pixels
 LEAST_PAIRS, PAIRS = 2, 16
 TRIED = "a fixed permutation with a key stream (XOR or addition, chained or not), from known pairs"
 
+# Each value is mixed with the one before it too: in this order of the axes, and perhaps by channel.
+Chain = tuple[tuple[int, int, int], bool]
+_CHAINS = (None, ((0, 1, 2), False), *product([(2, 0, 1), (2, 1, 0)], (False, True)))
+
 
 @dataclass(frozen=True)
 class Unshuffle:
     """It opens ciphertexts of one key and size, and so is as secret as that key."""
 
     undo: np.ufunc  # XOR, or subtraction modulo 256
-    chained: bool  # each value is mixed with the one before it too
+    chain: Chain | None
     origin: NDArray[Any]
     stream: Pixels
 
     def __call__(self, ciphertext: Pixels) -> Pixels:
         pixels = np.empty(ciphertext.size, np.uint8)
         pixels[self.origin] = self.undo(
-            _values([ciphertext], self.undo, self.chained)[0], self.stream
+            _values([ciphertext], self.undo, self.chain)[0], self.stream
         )
         return pixels.reshape(ciphertext.shape)
 
@@ -39,8 +43,8 @@ def learn_from_pairs(photos: Sequence[Pixels], ciphertexts: Sequence[Pixels]) ->
     """None if no such cipher explains them exactly. Too few pairs leave places mixed up."""
     if len(photos) < LEAST_PAIRS or len({x.shape for x in (*photos, *ciphertexts)}) > 1:
         return None
-    for chained, undo in product((False, True), (np.bitwise_xor, np.subtract)):
-        plain, sealed = _values(photos, undo, False), _values(ciphertexts, undo, chained)
+    for chain, undo in product(_CHAINS, (np.bitwise_xor, np.subtract)):
+        plain, sealed = _values(photos, undo, None), _values(ciphertexts, undo, chain)
         ours, theirs = (undo(x[1:], x[0]) for x in (plain, sealed))
         if not np.array_equal(np.bincount(ours[0]), np.bincount(theirs[0])):
             continue  # which spares the sorting
@@ -48,12 +52,14 @@ def learn_from_pairs(photos: Sequence[Pixels], ciphertexts: Sequence[Pixels]) ->
         if np.array_equal(ours[:, sources], theirs[:, places]):
             origin = np.empty_like(sources)
             origin[places] = sources
-            return Unshuffle(undo, chained, origin, undo(sealed[0], plain[0, origin]))
+            return Unshuffle(undo, chain, origin, undo(sealed[0], plain[0, origin]))
     return None
 
 
-def _values(pictures: Sequence[Pixels], undo: np.ufunc, chained: bool) -> Pixels:
-    values = np.stack([picture.ravel() for picture in pictures])
-    if chained:
-        values[:, 1:] = undo(values[:, 1:], values[:, :-1])
+def _values(pictures: Sequence[Pixels], undo: np.ufunc, chain: Chain | None) -> Pixels:
+    axes, by_channel = chain or ((0, 1, 2), False)
+    values = np.stack([picture.transpose(axes).ravel() for picture in pictures])
+    if chain:
+        runs = values.reshape(len(values), pictures[0].shape[2] if by_channel else 1, -1)
+        runs[..., 1:] = undo(runs[..., 1:], runs[..., :-1])
     return values

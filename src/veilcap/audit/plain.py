@@ -25,6 +25,9 @@ def photos_of(sources: Sequence[Source], plain: StrPath) -> dict[str, Source]:
     found = {x.name: index.same_photo(stem_of(x.name)) for x in sources}
     pairs = {name: by_name[names[0]] for name, names in found.items() if len(names) == 1}
     if not pairs:
+        for name, names in found.items():
+            if names:
+                raise VeilcapError(f"{plain}: the photo of {name} could be {' or '.join(names)}")
         example = sources[0].name if sources else "a/b.jpg.drpe"
         photo = PurePosixPath(stem_of(example))
         raise VeilcapError(

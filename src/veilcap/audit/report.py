@@ -137,6 +137,8 @@ def audit_sources(
         )
     sealed = examine_sealed(list(filter(is_sealed, sources)), scope.limit, sample.errors)
     findings = _examine_all(sample, scope, known, key)
+    if key and not any(x.entry["sensitivity"] or x.group.key_id == key.id for x in findings):
+        raise VeilcapError("--key: does not make these ciphertexts from the photos in --plain")
     if not (findings or sealed):
         raise VeilcapError("no ciphertext could be read")
     recovered = [x for finding in findings for x in finding.exhibits if "recovered" in x.views]
@@ -226,7 +228,15 @@ def _with_progress(sample: Sample, group: Group) -> Iterator[Specimen]:
 def _photo_for(key: ArrayKey, group: Group, photos: Mapping[Specimen, Pixels]) -> Pixels | None:
     if group.key_id == key.id and isinstance(first := group.members[0], Source):
         return as_pixels(cipher_for(key).open(first, key))
-    return as_pixels(next(iter(photos.values()))) if photos and not group.cipher else None
+    if group.cipher or not photos:
+        return None
+    specimen, known = next(iter(photos.items()))
+    cipher, photo = as_array_cipher(cipher_for(key), "--key"), as_pixels(known)
+    made = cipher.as_picture(cipher.encrypt(photo, key))
+    if np.iscomplexobj(made) != specimen.is_field or made.size != 3 * specimen.field[0].size:
+        return None
+    both = np.array(np.broadcast_arrays(made, specimen.picture), complex).reshape(2, -1)
+    return photo if abs(np.corrcoef(both)[0, 1]) > 0.9 else None  # whatever its scale
 
 
 def _name_files(findings: Sequence[Finding], recovered: Sequence[Exhibit]) -> None:

@@ -14,8 +14,8 @@ from veilcap.ciphers.drpe.ciphertext import SUFFIX
 from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.research import ciphertext as research
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.arrays import as_levels
-from veilcap.pictures.decoding import Field, Picture, Pixels, as_pixels
+from veilcap.pictures.arrays import as_levels, read_samples, split_alpha
+from veilcap.pictures.decoding import Field, Picture, Pixels
 from veilcap.pictures.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import Source
 
@@ -68,7 +68,10 @@ def from_ciphertext(source: Source) -> Specimen:
 
 
 def from_picture(source: Source) -> Specimen:
-    planes = as_pixels(source).transpose(2, 0, 1)
+    samples, _ = split_alpha(read_samples(source))
+    if not np.isfinite(samples).all():
+        raise FormatError(f"{source.name}: holds NaN or infinite values")
+    planes = as_levels(samples).transpose(2, 0, 1)
     if min(planes.shape[1:]) < _LEAST_SIDE:
         raise FormatError(f"{source.name}: is under {_LEAST_SIDE} pixels a side")
     return Specimen(source.name, planes[:1] if (planes == planes[0]).all() else planes)

@@ -12,7 +12,8 @@ from veilcap.ciphers.regions import Mask
 from veilcap.pictures.decoding import Pixels
 
 _WINDOW, _FAR = 9, 4
-_BLOCKS = (4, 8, 16, 32, 64)
+_BLOCKS = range(3, 65)
+_LEAST_PICTURE = 0.01  # of the area
 
 
 class Visible(NamedTuple):
@@ -35,15 +36,21 @@ def find_visible(specimen: Specimen, seen: Pixels, photo: Pixels | None) -> Visi
 
 
 def _like_noise(values: NDArray[np.float32]) -> Mask:
-    """In a picture, next neighbours are more alike than pixels further apart. Not in noise."""
+    """In a picture, next neighbours are more alike than pixels further apart. Not in noise.
+
+    What is flat, for the picture's contrast, goes with a picture if there is one beside it.
+    """
 
     def change(step: int) -> NDArray[np.float32]:
         steps = (np.abs(values - np.roll(values, step, axis)).mean(axis=2) for axis in (0, 1))
         found: NDArray[np.float32] = ndimage.uniform_filter(sum(steps) / 2, _WINDOW)
         return found
 
-    near = change(1)
-    return ~_solid(~_solid((near > 0.82 * change(_FAR)) & (near > 6), _WINDOW + 2), _WINDOW)
+    near, far = change(1), change(_FAR)
+    if _solid(near + 0.1 < 0.75 * far, _WINDOW).mean() < _LEAST_PICTURE:
+        return np.ones(near.shape, bool)
+    flat = min(6, 0.2 * np.abs(values - values.mean(axis=(0, 1))).mean())
+    return ~_solid(~_solid((near > 0.82 * far) & (near > flat), _WINDOW + 2), _WINDOW)
 
 
 def _solid(mask: Mask, side: int) -> Mask:
@@ -53,12 +60,14 @@ def _solid(mask: Mask, side: int) -> Mask:
 
 
 def _block_side(values: NDArray[np.float32]) -> int | None:
-    """Shuffled blocks meet in seams, on most lines of a grid."""
+    """Shuffled blocks meet in seams, on most lines of a grid, where unrelated pixels touch."""
     jumps = [np.abs(np.diff(values, axis=axis)).mean(axis=(1 - axis, 2)) for axis in (0, 1)]
+    unrelated = np.abs(values - values.mean(axis=(0, 1))).mean()
 
     def has_seams(line: NDArray[np.float32], side: int) -> bool:
-        return len(line) >= 3 * side and bool(
-            np.quantile(line[side - 1 :: side], 0.3) > 2.5 * np.median(line) + 4
-        )
+        seams = np.arange(side - 1, len(line) - 1, side)
+        within = np.maximum(line[seams - 1], line[seams + 1])
+        stand_out = line[seams] > np.maximum(1.5 * within + 2, 0.6 * unrelated)
+        return len(line) + 1 >= 2 * side and bool(stand_out.mean() >= 0.6)
 
     return next((side for side in _BLOCKS if all(has_seams(x, side) for x in jumps)), None)

@@ -3,7 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -60,6 +60,9 @@ class Conversion(ABC):
     def opens_with(self) -> CipherKey | None:
         """The key whose ciphertexts its inputs must be, if any."""
         return None
+
+    def check_inputs(self, sources: Sequence[Source]) -> None:  # noqa: B027
+        """Refuse inputs that cannot go together."""
 
     @abstractmethod
     def output_name(self, source: Source) -> str:

@@ -1,6 +1,7 @@
 """What `encrypt` and `decrypt` make of one file, under any cipher of arrays."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,10 @@ class Encrypting(Conversion):
             else "This is no backup: metadata and alpha are left out. File names stay readable.",
             *(["All outside the regions stays in plain view."] if self.regions else []),
         ]
+
+    def check_inputs(self, sources: Sequence[Source]) -> None:
+        if self.regions:
+            self.regions.require_one_to_one(sources)
 
     def output_name(self, source: Source) -> str:
         return source.name + self.cipher.suffix

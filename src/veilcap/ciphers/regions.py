@@ -1,7 +1,7 @@
 """Partial encryption: each connected region is encrypted as a picture of its own, in its place."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -22,6 +22,9 @@ class Regions(Protocol):
     def mask(self, photo: Source | Photo, shape: tuple[int, ...]) -> Mask:
         """For a copy of the photo that is `shape` high and wide."""
 
+    def require_one_to_one(self, photos: Sequence[Source]) -> None:
+        """Refuse photos of which one could get another's regions."""
+
 
 @dataclass(frozen=True)
 class Centre:
@@ -38,6 +41,9 @@ class Centre:
         mask = np.zeros(shape, bool)
         mask[top : shape[0] - top, left : shape[1] - left] = True
         return mask
+
+    def require_one_to_one(self, photos: Sequence[Source]) -> None:
+        pass
 
 
 def patches(mask: Mask) -> Iterator[tuple[Any, Any]]:

@@ -111,6 +111,7 @@ def _convert(
     if suffixes == EVERY_FILE:  # a URL that ends as a photo does is then not listed as a folder
         suffixes |= INPUT_SUFFIXES
     sources = gather_inputs(inputs, files_from, suffixes, work.takes_hidden)
+    work.check_inputs(sources)
     named = map(locate, inputs or ()) if overwrite else ()  # even those that look like outputs
     policy = Policy(overwrite, resume, [key, files_from, *named])
     job = ConvertedFiles(sources, folder := locate(output), policy)

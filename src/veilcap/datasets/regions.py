@@ -17,6 +17,7 @@ from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.ciphers.regions import Mask
 from veilcap.datasets.matching import NameIndex
+from veilcap.pictures.arrays import read_samples, split_alpha
 from veilcap.pictures.decoding import Photo, as_pixels
 from veilcap.storage.sources import Source
 from veilcap.text.reading import json_values, read_text
@@ -81,6 +82,24 @@ class RegionFile:
         for mask in (x for shapes in self._photos.values() for x in shapes.masks):
             digest.update(Source(str(mask), mask).read() if isinstance(mask, Path) else b"")
         self.id = digest.hexdigest()[:16]
+
+    def require_one_to_one(self, photos: Sequence[Source]) -> None:
+        """Names may leave out folders, and a photo must not get another's regions by that."""
+        takers: dict[str, Source] = {}
+        for photo in photos:
+            for listed in self._names.same_photo(photo.name)[:1]:
+                if (other := takers.setdefault(listed, photo)).path != photo.path:
+                    raise VeilcapError(
+                        f"{self.path}: {listed} could be {other.name} or {photo.name}. "
+                        "List each photo, with its folder."
+                    )
+        spare = NameIndex(self._photos.keys() - takers.keys())
+        for listed, photo in takers.items():
+            if others := spare.same_photo(Path(str(photo.path)).absolute().as_posix()):
+                raise VeilcapError(
+                    f"{self.path}: both {listed} and {others[0]} could be {photo.path}. Spell each "
+                    "photo one way, and give the folder that the names start from."
+                )
 
     def mask(self, photo: Source | Photo, shape: tuple[int, ...]) -> Mask:
         name = photo.name if isinstance(photo, Source) else "a picture in memory"
@@ -191,7 +210,8 @@ def _in_pixels(photos: dict[str, _Shapes], path: Path) -> dict[str, _Shapes]:
 
 def _read_mask(given: _Runs | Path, size: tuple[int, int], about: str) -> Mask:
     if isinstance(given, Path):
-        mask = np.asarray(as_pixels(given).any(axis=2))
+        colours, alpha = split_alpha(read_samples(Source(str(given), given)))
+        mask = np.asarray((colours if alpha.all() else alpha).any(axis=2))
     else:
         counts = _decode(given.counts) if isinstance(given.counts, str) else given.counts
         if given.size != size[::-1] or sum(counts) != math.prod(size) or min(counts) < 0:

@@ -56,7 +56,7 @@ def read_photo(data: bytes, name: str, size: Size = None, page: int = 1) -> Pixe
 
     The format is told by content. An animation gives its first frame.
     """
-    with _explained(name):
+    with explained(name):
         opened = _open(io.BytesIO(data), name, page)
         margin = 1 if size is None else _DRAFT_MARGIN
         width, height = (round(side * margin) for side in _sides(opened.size, size))
@@ -74,7 +74,7 @@ def as_pixels(photo: Photo | Source, size: Size = None, page: int = 1) -> Pixels
     if isinstance(photo, bytes):
         return read_photo(photo, "the given bytes", size, page)
     name = "the given image"
-    with _explained(name):
+    with explained(name):
         image = photo if isinstance(photo, Image.Image) else _from_array(photo)
         _check_size(*image.size, name)
         return _to_pixels(loaded(image), size)
@@ -88,7 +88,7 @@ class Extent(NamedTuple):
 
 def read_extent(source: Source) -> Extent:
     """From a photo's header, without decoding it."""
-    with _explained(source.name), source.open() as file:
+    with explained(source.name), source.open() as file:
         opened = _open(file, source.name)
         return Extent(opened.size[1], opened.size[0], opened.pages)
 
@@ -127,7 +127,7 @@ def _sides(now: tuple[int, int], size: Size) -> tuple[int, int]:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     try:
         yield
     except MissingExtraError as error:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from veilcap.ciphers.drpe.lens import Lens
 from veilcap.ciphers.drpe.repair import is_damaged, repair
 from veilcap.ciphers.regions import Mask, patches
 from veilcap.pictures.decoding import Field, Pixels, as_pixels
+from veilcap.storage.sources import Source
 
 Size = int | Literal["original"]
 
@@ -56,12 +58,13 @@ def decrypt(
     With `repair`, a field that has lost pixels or taken noise gives the photo that fits it best.
     """
     name = os.fspath(ciphertext) if isinstance(ciphertext, str | os.PathLike) else "the ciphertext"
-    if isinstance(ciphertext, bytes):
-        ciphertext = Ciphertext.from_bytes(ciphertext, name)
-    elif not isinstance(ciphertext, Ciphertext):
-        ciphertext = Ciphertext.load(ciphertext)
-    field, regions = ciphertext.field, ciphertext.regions
-    require_fit(name, ciphertext.key_id, field.shape[1:] if regions is None else None, key)
+    if not isinstance(given := ciphertext, Ciphertext):
+        source = (
+            Source.holding(name, given) if isinstance(given, bytes) else Source(name, Path(given))
+        )
+        given = Ciphertext.salvage(source) if repair else Ciphertext.load(source)
+    field, regions = given.field, given.regions
+    require_fit(name, given.key_id, field.shape[1:] if regions is None else None, key)
     return (repair_sealed if repair else decrypt_sealed)(Sealed(field, regions), key)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from veilcap.base.errors import FormatError
 from veilcap.ciphers.drpe.masks import Masks
 from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.transforms import Transform
@@ -21,6 +22,9 @@ Planes = NDArray[np.float32]
 _STEPS = 50
 _UNDER_LOSS, _UNDER_NOISE = 2e-3, 2e-4  # λ
 _GAIN_WEIGHT = 1e-3  # of a pixel's amplitude beside its phase, under noise
+_GAINS_SHOW = 1.2  # texture and added noise leave as much in a pixel's phase as in its gain
+_WILD, _FITS = 5, 4  # deviations; and fits, each without the values that were wild in the last
+_MOST_LEFT = 0.1  # of the field's energy
 
 
 def is_damaged(field: Field, pixels: Pixels | None = None, regions: Mask | None = None) -> bool:
@@ -39,44 +43,57 @@ def is_damaged(field: Field, pixels: Pixels | None = None, regions: Mask | None 
 
 
 def repair(field: Field, masks: Masks, transform: Transform) -> Planes:
-    """For lost values, which are exact zeros, and for noise that scales each pixel by 1 + n·m."""
+    """For lost values, which are exact zeros; for wild ones; and for noise that scales each pixel.
+
+    What a first fit leaves over tells these apart. Other noise is left as decryption leaves it.
+    """
     spatial, spectral = masks
     unspatial, unspectral = spatial.conj(), spectral.conj()
 
     def encrypt(planes: Planes) -> Field:
         return transform.inverse(transform.forward(planes * spatial) * spectral)
 
-    def decrypt(values: Field) -> Field:
-        return transform.inverse(transform.forward(values) * unspectral) * unspatial
+    def decrypt(values: Field) -> Planes:
+        return (transform.inverse(transform.forward(values) * unspectral) * unspatial).real
 
-    def solve(weigh: Callable[[Field], Field], roughness: float) -> Planes:
+    def solve(weigh: Callable[[Field], Field], roughness: float, start: Planes) -> Planes:
         def normal(planes: Planes) -> Planes:
-            return decrypt(weigh(encrypt(planes))).real + roughness * _rough(planes)
+            return decrypt(weigh(encrypt(planes))) + roughness * _rough(planes)
 
-        return _conjugate_gradients(normal, decrypt(weigh(field)).real, plain.real / share)
+        return _conjugate_gradients(normal, decrypt(weigh(field)), start)
 
-    # A channel that is all zeros is taken for a black one.
-    kept = (field != 0) | ~field.any(axis=(1, 2), keepdims=True)
-    # Each channel counts by its energy, since a damaged file may lose only a part of one.
-    energies = [_energy(channel[None]) + 1e-12 for channel in field]
-    plain, share = decrypt(field), max(float(np.average(kept.mean((1, 2)), weights=energies)), 1e-6)
-    # Of damage's energy, half lands in the imaginary part. Loss explains 1 - share of it.
-    stray = 2 * _dot(plain.imag, plain.imag) / (_energy(plain) or 1)
-    if stray - (1 - share) < 1e-5 + 4 * math.sqrt((1 - share) / field[0].size):
-        return solve(lambda values: values * kept, _UNDER_LOSS)
-
-    amplitude = np.linalg.norm(field, axis=0)
-    along = field / np.where(amplitude, amplitude, 1)
-
-    def weigh(values: Field) -> Field:
+    def without_gains(values: Field) -> Field:
         """Noise moves a pixel's three values along themselves, and in no other direction."""
         moved = (values * along.conj()).real.sum(axis=0) * along
         weighed: Field = (values - (1 - _GAIN_WEIGHT) * moved) * kept
         return weighed
 
-    # Gains that are uniform from 1 up have a mean of 1 / (1 - √(3v)), for a relative variance v.
-    variance = share / max(1 - stray, 1e-6) - 1
-    return solve(weigh, _UNDER_NOISE) * max(1 - math.sqrt(3 * max(variance, 0)), 0.01)
+    # A channel that is all zeros is taken for a black one.
+    kept = (field != 0) | ~field.any(axis=(1, 2), keepdims=True)
+    if not (lit := (amplitude := np.linalg.norm(field, axis=0)) > 0).any():
+        return field.real
+    along, photo = field / np.where(lit, amplitude, 1), decrypt(field) / np.float32(kept.mean())
+    for _ in range(_FITS):
+        photo = solve(lambda values: values * kept, _UNDER_LOSS, photo)  # noqa: B023
+        left = (field - (fitted := encrypt(photo))) * kept
+        turned = (left * fitted.conj()).sum(axis=0)[lit]  # as a change of gain, and one of phase
+        if np.median(np.abs(turned.real)) > _GAINS_SHOW * np.median(np.abs(turned.imag)):
+            photo = solve(without_gains, _UNDER_NOISE, photo)
+            return photo * _least_gain(field, encrypt(photo))
+        wild = np.abs(left) > max(_WILD * math.sqrt(_energy(left) / kept.sum()), 1 / 255)
+        if not wild.any():
+            break
+        kept &= ~wild
+    if _energy(left) > _MOST_LEFT * _energy(field):
+        raise FormatError("too damaged to repair: no photo fits what is left of it")
+    return photo
+
+
+def _least_gain(field: Field, fitted: Field) -> float:
+    """Uniform gains, as in 1 + n·m, go on for an eighth beyond their middle 80%."""
+    gains = np.linalg.norm(field, axis=0) / (np.linalg.norm(fitted, axis=0) + 1e-20)
+    low, high = np.quantile(gains[gains > 0], [0.1, 0.9])
+    return float(max(low - (high - low) / 8, 0.01 * high))
 
 
 def _dot(first: NDArray[Any], second: NDArray[Any]) -> float:

@@ -107,18 +107,28 @@ class Research(ArrayCipher):
 
 
 def _checked(result: object, key: ResearchKey) -> NDArray[Any]:
-    array = np.asarray(result)
+    array = _one_array(result, key)
     is_picture = array.ndim >= 2 and array.shape[2:] in ((), (1,), (3,)) and array.size
     if not (is_picture and array.dtype.kind in "iufc" and np.isfinite(array).all()):
         raise VeilcapError(
             f"the cipher {key.cipher} must return finite numbers, (height, width) or "
             f"(height, width, 1 or 3), and gave {array.dtype} {array.shape}"
         )
-    return array.astype(np.complex64) if array.dtype.kind == "c" else array  # as a file holds it
+    kind, size = array.dtype.kind, min(array.dtype.itemsize, 8)
+    return array.astype(f"<{kind}{size}", copy=False)  # as a file holds it
+
+
+def _one_array(result: object, key: ResearchKey) -> NDArray[Any]:
+    try:
+        return np.asarray(result)
+    except (TypeError, ValueError, RuntimeError):
+        raise VeilcapError(
+            f"the cipher {key.cipher} must return one array, and gave a {type(result).__name__}"
+        ) from None
 
 
 def _as_pixels(result: object, key: ResearchKey, shape: tuple[int, ...] | None = None) -> Pixels:
-    array = np.asarray(result)
+    array = _one_array(result, key)
     if array.shape != (shape or (*array.shape[:2], 3)) or array.dtype.kind not in "iuf":
         raise VeilcapError(
             f"the cipher {key.cipher} must decrypt to values from 0 to 255, (height, width, 3), "

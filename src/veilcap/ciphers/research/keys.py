@@ -13,7 +13,8 @@ import tomli_w
 from numpy.typing import NDArray
 
 from veilcap.base.errors import FormatError, VeilcapError, check_version
-from veilcap.ciphers.contract import write_key_file
+from veilcap.base.files import StrPath
+from veilcap.ciphers.contract import read_key_file, write_key_file
 from veilcap.ciphers.hashing import shake
 from veilcap.ciphers.research.plugins import Function, find_functions
 
@@ -24,11 +25,22 @@ _NOTICE = "# A key of a research cipher, which is not secure. Only the id is pub
 
 @dataclass(frozen=True)
 class ResearchKey:
+    """A key of a research cipher, which is not secure. `encrypt` and `decrypt` take arrays."""
+
     cipher: str
     secret: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
     # What an attack has learned, which then decrypts in the secret's place.
     attack: Callable[[NDArray[Any]], NDArray[Any]] | None = field(default=None, repr=False)
     shape, transform = None, None
+
+    @classmethod
+    def generate(cls, cipher: str) -> Self:
+        find_functions(cipher)
+        return cls(cipher)
+
+    @classmethod
+    def load(cls, path: StrPath) -> Self:
+        return cls.parse(read_key_file(path, is_key_file), str(path))
 
     @classmethod
     def parse(cls, data: bytes, name: str) -> Self:
@@ -43,9 +55,9 @@ class ResearchKey:
                 return key
         raise FormatError(f"{name}: the key has been altered or damaged")
 
-    def save(self, path: Path) -> None:
+    def save(self, path: StrPath) -> None:
         fields = {"format": _FORMAT, "version": VERSION, "cipher": self.cipher, "id": self.id}
-        write_key_file(path, _NOTICE + tomli_w.dumps(fields | {"secret": self.secret.hex()}))
+        write_key_file(Path(path), _NOTICE + tomli_w.dumps(fields | {"secret": self.secret.hex()}))
 
     @property
     def id(self) -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 
 from veilcap.base.extras import require
@@ -61,6 +62,12 @@ def open_file(file: BinaryIO, page: int = 1) -> Opened:
     return Opened((chosen.imagewidth, chosen.imagelength), decode, count)
 
 
+def deep_samples(file: BinaryIO) -> NDArray[Any] | None:
+    """The first image as it is stored, if it has over 8 bits."""
+    pages = _directories(file)
+    return _samples(pages[0]) if pages and pages[0].bitspersample > 8 else None
+
+
 def _directories(file: BinaryIO) -> list[Any]:
     """Each image in the file, with those below it. As many as can be read."""
     import tifffile
@@ -100,6 +107,10 @@ def _with_pillow(file: BinaryIO, page: Any) -> Image.Image:
 
 
 def _with_tifffile(page: Any) -> Decoded:
+    return Decoded(_as_image(_samples(page), page), int(page.tags.valueof(_ORIENTATION, 1)))
+
+
+def _samples(page: Any) -> NDArray[Any]:
     if page.samplesperpixel * page.imagedepth > _MOST_SAMPLES:
         raise ValueError(f"a pixel has more than {_MOST_SAMPLES} samples")
     try:
@@ -109,8 +120,8 @@ def _with_tifffile(page: Any) -> Decoded:
             require("codecs", "This kind of TIFF", "imagecodecs")
         raise
     # From (planes, depth, height, width, samples), with the samples in the first or the last.
-    values = np.moveaxis(values[:, 0], 0, -1).reshape(page.imagelength, page.imagewidth, -1)
-    return Decoded(_as_image(values, page), int(page.tags.valueof(_ORIENTATION, 1)))
+    last: NDArray[Any] = np.moveaxis(values[:, 0], 0, -1)
+    return last.reshape(page.imagelength, page.imagewidth, -1)
 
 
 def _as_image(values: Any, page: Any) -> Image.Image:
