@@ -40,7 +40,8 @@ def render() -> str:
     names = sorted(bundled_studies(), key=lambda name: not name.startswith("drpe"))
     files = {name: file for name in names if (file := STORE / f"{name}.json").exists()}
     documents = {name: json.loads(file.read_text()) for name, file in files.items()}
-    results = {key: x for file in files.values() for key, x in read_results(file).items()}
+    # A later study may have trained a row again, and the claims are about the first.
+    results = {key: x for file in reversed(files.values()) for key, x in read_results(file).items()}
     blocks = ["## Claims", *_claims(documents, results)]
     for name in names:
         blocks.append(f"## `{name}`")

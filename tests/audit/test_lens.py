@@ -162,7 +162,7 @@ def test_a_damaged_or_newer_lens_is_refused(tmp_path):
         file.write_bytes(changed)
         with pytest.raises(FormatError, match="lens"):
             Lens.load(file)
-    file.write_bytes(data.replace(b'version\\":2', b'version\\":3'))
+    file.write_bytes(data.replace(b'version\\":1', b'version\\":3'))
     with pytest.raises(NewerFormatError):
         Lens.load(file)
 

@@ -20,7 +20,7 @@ ROWS = {
     "conv-length": [7, 7],
     "drpe-encrypted": [7, 6, 2],  # with three controls in each table of ciphertexts
     "drpe-plain": [4],
-    "drpe-robustness": [19, 19, 14],
+    "drpe-robustness": [19, 19, 8, 4],
 }
 
 

@@ -19,6 +19,7 @@ from veilcap.ciphers import as_array_cipher, cipher_named
 from veilcap.ciphers.damage import Damage
 from veilcap.models.description import COLOUR, InputKind
 from veilcap.training.recipe import (
+    DataSettings,
     Recipe,
     bundled_recipes,
     flatten,
@@ -78,7 +79,7 @@ class CipherSettings(Settings):
 
 class TableSettings(Settings):
     title: str = ""
-    recipes: list[str] = Field(min_length=1)
+    recipes: list[str] = Field(default_factory=list)
     models: list[str] = Field(default_factory=list)  # trained ones, which are only scored
     input: InputKind = "photo"
     lens: LensSettings | None = None
@@ -93,6 +94,8 @@ class TableSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not (self.recipes or self.models):
+            raise ValueError("a table needs recipes or models")
         for name, values in flatten(self.vary).items():
             if not (isinstance(values, list) and values):
                 raise ValueError(f"vary.{name} must be a list of values")
@@ -191,7 +194,8 @@ def _at_budget(table: Any, budget: str) -> Any:
 
 def _rows(table: TableSettings, file: Path, budget: str, settings: dict[str, Any]) -> list[Row]:
     models = list(_models(table, file, budget, settings))
-    trained = [_trained(name, file, models[0][1]) for name in table.models]
+    photos = models[0][1].data.photos if models else settings.get("data.photos", 0)
+    trained = [_trained(name, file, photos) for name in table.models]
     models += trained
     labels = [label for label, _ in models]
     for label in labels:
@@ -252,11 +256,11 @@ def _cipher_rows(label: str, recipe: Recipe, ciphers: Sequence[CipherSettings]) 
     return rows
 
 
-def _trained(model: str, file: Path, beside: Recipe) -> tuple[str, Recipe]:
-    """It is scored on the same photos as the row `beside` it."""
+def _trained(model: str, file: Path, photos: int) -> tuple[str, Recipe]:
+    """It is scored on as many `photos` as the rows beside it."""
     folder = file.parent / model
     recipe = recipe_of(str(folder.absolute()) if folder.is_dir() else model)
-    data = recipe.data.model_copy(update={"photos": beside.data.photos})
+    data = DataSettings.parse(recipe.data.model_dump() | {"photos": photos}, file, "data")
     return Path(model).name, recipe.model_copy(update={"data": data})
 
 
