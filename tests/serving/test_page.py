@@ -172,7 +172,7 @@ def test_a_word_lights_the_place_where_it_looked(serve, visit):
 def test_the_switch_repairs(serve, visit, photos):
     page = visit(server := serve())
     page.get_by_role("tab", name="Encryption").click()
-    page.locator("#file").set_input_files(photos[0])
+    choose(page, {"a.png": photos[0]}, "#file")
     page.get_by_label("Pixel loss").fill("60")
     plain, repaired = (
         server.post(photos[0], "/v1/drpe", pixel_loss=0.6, repair=x).json()["psnr"] for x in (0, 1)
