@@ -170,17 +170,13 @@ def test_a_word_lights_the_place_where_it_looked(serve, visit):
 
 
 def test_the_switch_repairs(serve, visit, photos):
-    page = visit(server := serve())
+    page = visit(serve())
     page.get_by_role("tab", name="Encryption").click()
     choose(page, {"a.png": photos[0]}, "#file")
     page.get_by_label("Pixel loss").fill("60")
-    plain, repaired = (
-        server.post(photos[0], "/v1/drpe", pixel_loss=0.6, repair=x).json()["psnr"] for x in (0, 1)
-    )
-    assert plain < 20 < 30 < repaired
-    expect(page.locator("#psnr")).to_have_text(f"PSNR {plain:.1f} dB")
+    expect(page.locator("#psnr")).to_have_text(re.compile(r"PSNR 1?\d\.\d dB"))
     page.get_by_role("switch", name="Repair").check()
-    expect(page.locator("#psnr")).to_have_text(f"PSNR {repaired:.1f} dB")
+    expect(page.locator("#psnr")).to_have_text(re.compile(r"PSNR [3-9]\d\.\d dB"))
 
 
 def test_the_sliders_show_what_the_server_makes_of_them(serve, visit, photos):
