@@ -147,10 +147,13 @@ def test_a_field_within_a_photo_is_measured_and_opened(audit, crop, key, tmp_pat
         field[28:69, 28:69] = inner.transpose(1, 2, 0)
         return field
 
-    group = audit(centre, 6, 0, ".npy")
+    group = audit(centre, 6, 1, ".npy")
     assert (group["status"], group["visible"]["share"]) == (
         "recovered",
         round(1 - 41**2 / 96**2, 4),
+    )
+    assert group["measures"]["amplitude"]["npcr"]["value"] == pytest.approx(
+        100 * 41**2 / 96**2, abs=1
     )
     found = as_pixels(tmp_path / "report" / "recovered" / "2.png")
     assert np.abs(found - crop(2, 96, 96).astype(int)).max() <= 2

@@ -40,8 +40,11 @@ def views_of(picture: Picture) -> dict[str, Pixels]:
     if not np.iscomplexobj(picture):
         return {"ciphertext": np.asarray(picture)}
     amplitude = np.abs(picture)
+    white, clear = amplitude.max() or 1, amplitude[:, ~picture.imag.any(axis=0)]
+    if clear.any() and clear.size < amplitude.size:  # a photo shows there, and keeps its levels
+        white = next((top for top in (1, 255) if clear.max() <= top), white)
     shares = {
-        "amplitude": amplitude / (amplitude.max() or 1),
+        "amplitude": amplitude / white,
         "phase": np.angle(picture) / (2 * np.pi) + 0.5,
     }
     return {
