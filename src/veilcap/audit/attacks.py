@@ -131,7 +131,8 @@ def _encrypted_parts(
     areas = Counter[tuple[int, ...]]()
     for part in found:
         areas[part.field.shape[1:]] += part.field[0].size
-    found = {x: found[x] for x in found if x.field.shape[1:] == areas.most_common(1)[0][0]}
+    largest = max(areas, key=areas.__getitem__, default=None)
+    found = {part: whole for part, whole in found.items() if part.field.shape[1:] == largest}
     return found, {part: known[part] for part in found if part in known}
 
 

@@ -104,10 +104,13 @@ def examine(
         views = views_of(specimen.picture)
         if outcome.recover:
             views["recovered"] = outcome.recover(specimen)
-        photo: Json = dict.fromkeys(("recovered", "caption", "caption_as_it_is"))
-        usual = {name: usual_figures(view) for name, view in views.items()}
-        photo["known"] = specimen in outcome.known
-        entry["photos"].append(photo := {"file": specimen.name, **photo, "figures": usual})
+        photo: Json = {
+            "file": specimen.name,
+            **dict.fromkeys(("recovered", "caption", "caption_as_it_is")),
+            "known": specimen in outcome.known,
+            "figures": {name: usual_figures(view) for name, view in views.items()},
+        }
+        entry["photos"].append(photo)
         finding.exhibits.append(Exhibit(specimen.stem, photo, _seen(specimen, outcome), views))
     if is_field:
         others = everyone if outcome.share_masks else ()

@@ -43,8 +43,9 @@ def learn_from_pairs(photos: Sequence[Pixels], ciphertexts: Sequence[Pixels]) ->
     """None if no such cipher explains them exactly. Too few pairs leave places mixed up."""
     if len(photos) < LEAST_PAIRS or len({x.shape for x in (*photos, *ciphertexts)}) > 1:
         return None
+    plain = np.stack([photo.ravel() for photo in photos])
     for chain, undo in product(_CHAINS, (np.bitwise_xor, np.subtract)):
-        plain, sealed = _values(photos, undo, None), _values(ciphertexts, undo, chain)
+        sealed = _values(ciphertexts, undo, chain)
         ours, theirs = (undo(x[1:], x[0]) for x in (plain, sealed))
         if not np.array_equal(np.bincount(ours[0]), np.bincount(theirs[0])):
             continue  # which spares the sorting
