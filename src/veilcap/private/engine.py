@@ -15,18 +15,28 @@ from numpy.typing import NDArray
 from spu import libspu
 from spu.utils import frontend
 
-from veilcap.private.shares import FRACTION_BITS, LARGEST_MESSAGE, RING, SERVERS, Compiled, Share
+from veilcap.private.shares import (
+    FRACTION_BITS,
+    HALF_RING,
+    LARGEST_MESSAGE,
+    RING,
+    SERVERS,
+    Compiled,
+)
 
 Public = Mapping[str, NDArray[np.float32]]
+AnyShare = NDArray[Any]  # in either ring
 
-_STORAGE = "aby3.AShr<FM64>"
+_FIELDS: dict[Any, str] = {RING: "FM64", HALF_RING: "FM32"}
+_RINGS = {f"aby3.AShr<{field}>": ring for ring, field in _FIELDS.items()}
 _SECRET, _PUBLIC = libspu.Visibility.VIS_SECRET, libspu.Visibility.VIS_PUBLIC
 _TYPES: dict[type, Any] = {np.float32: libspu.DataType.DT_F32, np.int32: libspu.DataType.DT_I32}
 _NEVER_MS = 2**30  # the server watches for stalls, and ends this whole process
 
 
-def configuration() -> Any:
-    config = libspu.RuntimeConfig(libspu.ProtocolKind.ABY3, libspu.FieldType.FM64, FRACTION_BITS)
+def configuration(ring: np.dtype[Any] = RING) -> Any:
+    field = getattr(libspu.FieldType, _FIELDS[ring])
+    config = libspu.RuntimeConfig(libspu.ProtocolKind.ABY3, field, FRACTION_BITS * ring.itemsize // 8)
     config.share_max_chunk_size = 2**30
     return config
 
@@ -35,7 +45,9 @@ class Whole(np.ndarray):
     """Marks a share of integers, which have no fraction bits: `share.view(Whole)`."""
 
 
-_ZERO = np.zeros((1, 2), RING).view(Whole)  # no scalar, since SPU misreads a scalar's shape
+def _after_zero(shares: Sequence[AnyShare]) -> list[AnyShare]:
+    """The zero is no scalar, since SPU misreads a scalar's shape."""
+    return [np.zeros((1, 2), shares[0].dtype).view(Whole), *shares]
 
 
 class Engine:
@@ -55,37 +67,38 @@ class Engine:
         link.throttle_window_size = 0  # or a sender would wait for receipts
         self.rank, self.compiled = rank, compiled
         self._link = libspu.link.create_brpc(link, rank)
-        self._runtime = spu.Runtime(self._link, configuration())
+        self._runtimes = {ring: spu.Runtime(self._link, configuration(ring)) for ring in _FIELDS}
         self._public: dict[str, NDArray[np.float32]] = {}
 
     def publish(self, weights: Public) -> None:
         """Hand SPU the numbers that every server knows, for `run(..., public=True)`."""
         io = spu.Io(SERVERS, configuration())
         for name, values in weights.items():
-            self._runtime.set_var(f"public {name}", io.make_shares(values, _PUBLIC)[self.rank])
+            share = io.make_shares(values, _PUBLIC)[self.rank]
+            self._runtimes[RING].set_var(f"public {name}", share)
             self._public[name] = values
 
     def run(
-        self, function: Callable[..., Any], *shares: Share, public: bool = False, **fixed: Any
-    ) -> list[Share]:
-        """Shares of the results of `function([weights,] *secrets, **fixed)`."""
-        weights = self._public if public else None
+        self, function: Callable[..., Any], *shares: AnyShare, public: bool = False, **fixed: Any
+    ) -> list[AnyShare]:
+        """Shares of the results of `function([weights,] *secrets, **fixed)`, in their ring."""
+        weights, runtime = self._public if public else None, self._runtimes[shares[0].dtype]
         executable = compile_for(self.compiled, function, shares, weights, **fixed)
-        for name, share in zip(executable.input_names, (_ZERO, *shares), strict=False):
-            self._runtime.set_var(name, to_spu(share))
-        self._runtime.run(executable)
-        return [from_spu(self._runtime.get_var(name)) for name in executable.output_names]
+        for name, share in zip(executable.input_names, _after_zero(shares), strict=False):
+            runtime.set_var(name, to_spu(share))
+        runtime.run(executable)
+        return [from_spu(runtime.get_var(name)) for name in executable.output_names]
 
 
 def compile_for(
     compiled: Compiled,
     function: Callable[..., Any],
-    shares: Sequence[Share],
+    shares: Sequence[AnyShare],
     weights: Public | None,
     **fixed: Any,
 ) -> Any:
     """SPU's executable for shares of these shapes, from `compiled` or added to it."""
-    secrets = [jax.ShapeDtypeStruct(x.shape[:-1], _type_of(x)) for x in (_ZERO, *shares)]
+    secrets = [jax.ShapeDtypeStruct(x.shape[:-1], _type_of(x)) for x in _after_zero(shares)]
     names = [f"secret {index}" for index in range(len(secrets))]
     names += [f"public {name}" for name in sorted(weights or ())]  # as JAX orders them
 
@@ -106,25 +119,25 @@ def compile_for(
     return libspu.Executable(function.__name__, names, [f"result {i}" for i in range(count)], code)
 
 
-def _type_of(share: Share) -> type:
-    return np.int32 if isinstance(share, Whole) else np.float32
+def _type_of(share: AnyShare) -> type:
+    return np.int32 if isinstance(share, Whole) or share.dtype == HALF_RING else np.float32
 
 
-def to_spu(share: Share) -> Any:
+def to_spu(share: AnyShare) -> Any:
     meta, chunk, value = libspu.ValueMeta(), libspu.ValueChunk(), libspu.Share()
     meta.data_type, meta.visibility = _TYPES[_type_of(share)], _SECRET
-    meta.shape, meta.storage_type = list(share.shape[:-1]), _STORAGE
+    meta.shape, meta.storage_type = list(share.shape[:-1]), f"aby3.AShr<{_FIELDS[share.dtype]}>"
     chunk.total_bytes, chunk.content = share.nbytes, share.tobytes()
     value.meta, value.share_chunks = meta.SerializeToString(), [chunk.SerializeToString()]
     return value
 
 
-def from_spu(value: Any) -> Share:
+def from_spu(value: Any) -> AnyShare:
     meta, chunk = libspu.ValueMeta(), libspu.ValueChunk()
     meta.ParseFromString(value.meta)
-    if meta.storage_type != _STORAGE:
-        raise RuntimeError(f"SPU returned {meta.storage_type} in place of {_STORAGE}")
+    if meta.storage_type not in _RINGS:
+        raise RuntimeError(f"SPU returned {meta.storage_type} in place of an additive share")
     [stored] = value.share_chunks
     chunk.ParseFromString(stored)
-    share = np.frombuffer(chunk.content, RING).reshape(*meta.shape.dims, 2)
+    share = np.frombuffer(chunk.content, _RINGS[meta.storage_type]).reshape(*meta.shape.dims, 2)
     return share.view(Whole) if meta.data_type == _TYPES[np.int32] else share

@@ -19,7 +19,7 @@ from veilcap.models.decoders.conv import ConvDecoder, NormalisedLinear
 from veilcap.models.folder import StoredModel
 from veilcap.models.model import Model
 from veilcap.private.decoder import RULED_OUT, Program, SharedDecoder, sigmoid_pieces
-from veilcap.private.encoder import HEAVIEST_FILTER, Block, Convolution, SharedEncoder
+from veilcap.private.encoder import HEAVIEST_FILTER, MAP_ONE, Block, Convolution, SharedEncoder
 from veilcap.private.offer import MOST_STEPS, Offer, Prepared
 from veilcap.private.shares import ONE, to_fixed
 from veilcap.text.vocabulary import PAD, START, UNKNOWN
@@ -125,7 +125,7 @@ def _convolutions(layers: Sequence[nn.Module], input_scale: Any = 1.0) -> Iterat
             if not np.abs(weights).sum((0, 1, 2)).max() * ONE < HEAVIEST_FILTER - weights.size:
                 raise _ShapeError("its encoder's weights are too large for fixed point")
             fixed = to_fixed(weights).astype(np.int32, order="C")
-            yield Convolution(fixed, to_fixed(bias) * ONE, stride, padding)
+            yield Convolution(fixed, to_fixed(bias) * MAP_ONE, stride, padding)
 
 
 def decoder_weights(model: Model) -> dict[str, NDArray[np.float32]]:

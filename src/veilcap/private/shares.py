@@ -15,10 +15,11 @@ from veilcap.base.errors import VeilcapError
 SERVERS = 3
 FRACTION_BITS = 18
 ONE = 2**FRACTION_BITS
-RING = np.dtype("<u8")
+RING, HALF_RING = np.dtype("<u8"), np.dtype("<u4")
 LARGEST_MESSAGE = 2**25  # SPU cuts a larger one into pieces
 
 Share = NDArray[np.uint64]
+HalfShare = NDArray[np.uint32]
 Compiled = dict[str, tuple[bytes, int]]  # SPU's code for each function, and its number of results
 
 
@@ -41,6 +42,16 @@ def join(shares: Sequence[Share]) -> NDArray[np.float64]:
             raise VeilcapError("the servers' answers do not fit together")
     total: Share = np.sum([share[..., 0] for share in shares], axis=0, dtype=RING)
     return np.asarray(total.view(np.int64) / ONE)
+
+
+def narrow(share: Share) -> HalfShare:
+    """A share of x / 2^32, modulo 2^32, with no message. Each part is rounded, so within 1.5."""
+    return ((share + 2**31) >> 32).astype(HALF_RING)
+
+
+def widen(share: HalfShare) -> Share:
+    """A share of x · 2^32, with no message: what the smaller ring dropped now falls off the top."""
+    return share.astype(RING) << 32
 
 
 def add_public(share: Share, fixed: NDArray[np.int64], rank: int) -> None:
