@@ -119,7 +119,10 @@ def test_a_server_sees_fresh_noise_and_the_same_traffic(rig, monkeypatch, caplog
     assert not {"circle", "cross", "square", "page"} & set(caplog.text.split())
 
 
-def test_the_search_rules_hold_on_shares(tiny_model, empty_rig, pair, tmp_path):
+@pytest.mark.parametrize(
+    ("never", "opening"), [((), "A on a on page"), (("on", "a page", "a cross"), "A ")]
+)
+def test_the_search_rules_hold_on_shares(never, opening, tiny_model, empty_rig, pair, tmp_path):
     """A model that would loop, say <unk> and stop at "a" takes the plain search's way out."""
     model = StoredModel(tiny_model).model
     with torch.no_grad():
@@ -128,13 +131,16 @@ def test_the_search_rules_hold_on_shares(tiny_model, empty_rig, pair, tmp_path):
         model.decoder.to_logits.bias[[UNKNOWN, a, on, END, page]] = torch.tensor(
             [30.0, 24, 18, 12, 6]
         )
+    search = model.description.search.changed(never=never)
+    model.description = model.description.model_copy(update={"search": search})
     save_model(model, tmp_path / "loops")
     prepared = fold(StoredModel(tmp_path / "loops"))
     for rank in range(3):
         empty_rig.start(rank, prepared)
     pixels = (pair[0][0][0] * 255).round().astype(np.uint8)
     [expected] = veilcap.load(tmp_path / "loops", backend="torch").caption(pixels)
-    assert expected.caption.startswith("A on a on page")
+    assert expected.caption.startswith(opening)
+    assert not any(f" {x} " in f" {expected.caption.lower()} " for x in never)
     assert empty_rig.client().caption(pixels)[0].caption == expected.caption
 
 
@@ -161,6 +167,15 @@ def test_another_shape_is_refused_with_the_reason(tiny_model, tmp_path, part, ch
     description = description.model_copy(update={part: new})
     save_model(Model(description, Encoder(description.encoder, "photo"), ""), tmp_path)
     with pytest.raises(VeilcapError, match=f"cannot run on shares, because .*{reason}"):
+        fold(StoredModel(tmp_path))
+
+
+def test_an_encoder_that_could_overflow_is_refused(tiny_model, tmp_path):
+    model = StoredModel(tiny_model).model
+    with torch.no_grad():
+        model.encoder.backbone.bn1.bias += 5000
+    save_model(model, tmp_path)
+    with pytest.raises(VeilcapError, match="activations are too large"):
         fold(StoredModel(tmp_path))
 
 

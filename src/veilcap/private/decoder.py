@@ -84,6 +84,7 @@ def _step(weights: Weights, history: Array, term: Array, no_repeat: int) -> tupl
     last = history[:, 0]
     cannot_end = last @ weights["unfinished"].astype(int)[:, None]
     forbidden = cannot_end * (np.arange(tokens) == END).astype(np.int32)
+    forbidden += last @ weights["pair_openers"].astype(int) @ weights["pair_ends"].astype(int)
     if no_repeat:
         forbidden += last + repeats(history, no_repeat)
     return logits, best(logits + weights["never"] - forbidden.astype(float) * RULED_OUT)

@@ -4,6 +4,7 @@ import hashlib
 import math
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +20,7 @@ from veilcap.models.decoders.conv import ConvDecoder, NormalisedLinear
 from veilcap.models.folder import StoredModel
 from veilcap.models.model import Model
 from veilcap.private.decoder import RULED_OUT, Program, SharedDecoder, sigmoid_pieces
-from veilcap.private.encoder import HEAVIEST_FILTER, MAP_ONE, Block, Convolution, SharedEncoder
+from veilcap.private.encoder import HEAVIEST_FILTER, LARGEST_ACTIVATION, MAP_ONE, Block, Convolution, SharedEncoder
 from veilcap.private.offer import MOST_STEPS, Offer, Prepared
 from veilcap.private.shares import ONE, to_fixed
 from veilcap.text.vocabulary import PAD, START, UNKNOWN
@@ -27,6 +28,7 @@ from veilcap.text.vocabulary import PAD, START, UNKNOWN
 Matrix = NDArray[np.float64]
 
 _PLAIN_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity, nn.Sequential)
+_MARGIN = 16  # between the probes' activations and overflow
 
 
 class _ShapeError(Exception):
@@ -99,10 +101,33 @@ def _fold_encoder(model: Model) -> SharedEncoder:
         shortcut = next(_convolutions(block.downsample)) if block.downsample else None
         return Block(list(_convolutions(path)), shortcut)
 
+    probes = probe_pictures(settings.size).values()
+    if not largest_activation(model, np.stack(list(probes))) * _MARGIN < LARGEST_ACTIVATION:
+        raise _ShapeError("its encoder's activations are too large for fixed point")
     mean, deviation = (np.array(x) for _, x in model.description.normalisation)
     return SharedEncoder(
         to_fixed(-mean), list(_convolutions(stem, 1 / deviation)), list(map(fold_block, blocks))
     )
+
+
+def probe_pictures(size: int) -> dict[str, Matrix]:
+    """Those that drive an encoder further than photos do."""
+    noise, (_, columns) = np.random.default_rng(0).random((size, size, 3)), np.indices((size, size))
+    stripes = (columns // 4 % 2)[..., None] * np.ones(3)
+    return {"black": 0 * noise, "white": 0 * noise + 1, "noise": noise, "stripes": stripes}
+
+
+def largest_activation(model: Model, pixels: Matrix) -> float:
+    """Of all that is pooled or rectified, for (photos, size, size, 3) in 0-1."""
+    seen: list[float] = []
+    with ExitStack() as hooks, torch.no_grad():
+        for layer in model.encoder.modules():
+            if isinstance(layer, nn.ReLU):
+                hooks.enter_context(
+                    layer.register_forward_pre_hook(lambda _, x: seen.append(x[0].abs().max().item()))
+                )
+        model.encoder.eval()(torch.from_numpy(pixels).float().permute(0, 3, 1, 2))
+    return float(np.max(seen))
 
 
 def _convolutions(layers: Sequence[nn.Module], input_scale: Any = 1.0) -> Iterator[Convolution]:
@@ -148,6 +173,9 @@ def decoder_weights(model: Model) -> dict[str, NDArray[np.float32]]:
     scale = _numbers(adapter.scale)
     per_cell = 2.0 ** round(math.log2(scale / model.cells))  # a power of two rounds to itself
     unfinished = [START, *model.vocabulary.ids_of(model.description.search.not_last)]
+    never = model.vocabulary.phrases_of(model.description.search.never or ())
+    alone, pairs = [x[0] for x in never if len(x) == 1], [x for x in never if len(x) == 2]
+    openers = sorted({first for first, _ in pairs}) or [PAD]
     weights = {
         "feature_scale": [per_cell],
         "from_pooled": from_pooled.matrix * scale / model.cells / per_cell,
@@ -159,7 +187,9 @@ def decoder_weights(model: Model) -> dict[str, NDArray[np.float32]]:
         "sigmoid": sigmoid_pieces(),
         "to_logits": math.sqrt(0.5) * to_head.matrix @ to_logits.matrix,
         "logit_bias": to_logits(to_head.bias),
-        "never": np.isin(tokens, [PAD, START, UNKNOWN]) * -RULED_OUT,
+        "never": np.isin(tokens, [PAD, START, UNKNOWN, *alone]) * -RULED_OUT,
+        "pair_openers": tokens[:, None] == openers,
+        "pair_ends": [np.isin(tokens, [b for a, b in pairs if a == first]) for first in openers],
         "unfinished": np.isin(tokens, unfinished),
     }
     fixed = {name: to_fixed(values) for name, values in weights.items()}
