@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from veilcap.pictures.decoding import read_photo
+from veilcap.private.encoder import MAP_ONE
 from veilcap.private.engine import compile_for
 from veilcap.private.local import local_cluster
 from veilcap.private.offer import Prepared
@@ -51,7 +52,7 @@ class Stock:
     def _keep(self, layer):
         name = f"layer {len(self.weights)}"
         self.weights[name] = np.float32(layer.weights / ONE)
-        self.weights[f"{name} bias"] = np.float32(layer.bias / ONE**2)
+        self.weights[f"{name} bias"] = np.float32(layer.bias / ONE / MAP_ONE)
         return name, layer.stride, layer.padding
 
     def __call__(self, engine, pixels):

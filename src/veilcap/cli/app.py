@@ -85,6 +85,10 @@ class _Messages(logging.StreamHandler[TextIO]):
 
 
 def main(args: list[str] | None = None) -> None:
+    run(app, args, "veilcap")
+
+
+def run(program: typer.Typer, args: list[str] | None, name: str) -> None:
     """Exit 0: all done. 1: some inputs failed, and the rest are done. 2: nothing could be done."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal's encoding lacks
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -93,7 +97,7 @@ def main(args: list[str] | None = None) -> None:
     logger.handlers = [_Messages(sys.stderr)]
     logger.setLevel(logging.INFO)
     try:
-        app(args, prog_name="veilcap")
+        program(args, prog_name=name)
     except VeilcapError as error:
         logger.error("error: %s", error)
         sys.exit(2)

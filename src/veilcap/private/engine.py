@@ -36,7 +36,9 @@ _NEVER_MS = 2**30  # the server watches for stalls, and ends this whole process
 
 def configuration(ring: np.dtype[Any] = RING) -> Any:
     field = getattr(libspu.FieldType, _FIELDS[ring])
-    config = libspu.RuntimeConfig(libspu.ProtocolKind.ABY3, field, FRACTION_BITS * ring.itemsize // 8)
+    config = libspu.RuntimeConfig(
+        libspu.ProtocolKind.ABY3, field, FRACTION_BITS * ring.itemsize // 8
+    )
     config.share_max_chunk_size = 2**30
     return config
 

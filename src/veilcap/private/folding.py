@@ -20,7 +20,14 @@ from veilcap.models.decoders.conv import ConvDecoder, NormalisedLinear
 from veilcap.models.folder import StoredModel
 from veilcap.models.model import Model
 from veilcap.private.decoder import RULED_OUT, Program, SharedDecoder, sigmoid_pieces
-from veilcap.private.encoder import HEAVIEST_FILTER, LARGEST_ACTIVATION, MAP_ONE, Block, Convolution, SharedEncoder
+from veilcap.private.encoder import (
+    HEAVIEST_FILTER,
+    LARGEST_ACTIVATION,
+    MAP_ONE,
+    Block,
+    Convolution,
+    SharedEncoder,
+)
 from veilcap.private.offer import MOST_STEPS, Offer, Prepared
 from veilcap.private.shares import ONE, to_fixed
 from veilcap.text.vocabulary import PAD, START, UNKNOWN
@@ -124,7 +131,9 @@ def largest_activation(model: Model, pixels: Matrix) -> float:
         for layer in model.encoder.modules():
             if isinstance(layer, nn.ReLU):
                 hooks.enter_context(
-                    layer.register_forward_pre_hook(lambda _, x: seen.append(x[0].abs().max().item()))
+                    layer.register_forward_pre_hook(
+                        lambda _, x: seen.append(x[0].abs().max().item())
+                    )
                 )
         model.encoder.eval()(torch.from_numpy(pixels).float().permute(0, 3, 1, 2))
     return float(np.max(seen))

@@ -109,7 +109,7 @@ class Member:
     def __init__(self, cluster: Cluster, key_file: Path) -> None:
         self.cluster, self.index = cluster, cluster.owner_of(key_file)
         cluster.require_usable(self.index, *range(SERVERS))
-        self._key_file = key_file
+        self.key_file = key_file
         self._known = [ssl.PEM_cert_to_DER_cert(party.certificate) for party in cluster.parties]
         self._calling = [self._context(ssl.PROTOCOL_TLS_CLIENT, [x]) for x in self._known[:SERVERS]]
         self._answering = self._context(ssl.PROTOCOL_TLS_SERVER, self._known)
@@ -125,9 +125,9 @@ class Member:
             own.write_text(self.cluster.parties[self.index].certificate)
             try:
                 context.load_verify_locations(cadata=b"".join(trusted))
-                context.load_cert_chain(own, self._key_file)
+                context.load_cert_chain(own, self.key_file)
             except ssl.SSLError as error:
-                raise VeilcapError(f"{self._key_file}: TLS refuses it ({error.reason})") from None
+                raise VeilcapError(f"{self.key_file}: TLS refuses it ({error.reason})") from None
         return context
 
     def connect(self, rank: int) -> Link:
