@@ -70,15 +70,15 @@ class Engine:
         self.rank, self.compiled = rank, compiled
         self._link = libspu.link.create_brpc(link, rank)
         self._runtimes = {ring: spu.Runtime(self._link, configuration(ring)) for ring in _FIELDS}
-        self._public: dict[str, NDArray[np.float32]] = {}
+        self._public: Public = {}
 
     def publish(self, weights: Public) -> None:
-        """Hand SPU the numbers that every server knows, for `run(..., public=True)`."""
+        """The numbers that every server knows, for `run(..., public=True)`, until the next call."""
         io = spu.Io(SERVERS, configuration())
         for name, values in weights.items():
             share = io.make_shares(values, _PUBLIC)[self.rank]
             self._runtimes[RING].set_var(f"public {name}", share)
-            self._public[name] = values
+        self._public = weights
 
     def run(
         self, function: Callable[..., Any], *shares: AnyShare, public: bool = False, **fixed: Any
