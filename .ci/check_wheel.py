@@ -1,4 +1,4 @@
-"""Build the wheel, install it elsewhere with no extra, and use it. Arguments go to pip."""
+"""Build the wheels, install them elsewhere with no extra, and use them. Arguments go to pip."""
 
 import json
 import os
@@ -56,6 +56,13 @@ def main() -> None:
         veilcap("encrypt cat.jpg --key roll.key -o rolled")
         print(veilcap("audit rolled --key roll.key --no-captions -o report"))
         print(veilcap("study plugin/versus.toml --data data --budget smoke --no-meteor -o study"))
+
+        venv.create(light := folder / "light", with_pip=True)
+        run(light / "bin" / "pip", "install", "--no-compile", *sys.argv[1:], CHECKOUT / "client")
+        run(light / "bin" / "python", "-c", "import veilcap.private.client")
+        run(light / "bin" / "veilcap-client", "--help")
+        if any(light.rglob("*.safetensors")):
+            sys.exit("the light client holds weights")
 
 
 if __name__ == "__main__":

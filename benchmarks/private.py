@@ -1,10 +1,11 @@
 """The private mode: its cost beside stock SPU, and how often it gives the plain caption.
 
 python benchmarks/private.py speed [--batch 4] [--no-stock]
-python benchmarks/private.py agreement DATA [--photos 32]
+python benchmarks/private.py agreement DATA [--photos 64]
 """
 
 import argparse
+import math
 import pickle
 import socket
 import threading
@@ -18,7 +19,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from veilcap.pictures.decoding import read_photo
-from veilcap.private.encoder import MAP_ONE
 from veilcap.private.engine import compile_for
 from veilcap.private.local import local_cluster
 from veilcap.private.offer import Prepared
@@ -27,7 +27,7 @@ from veilcap.private.shares import ONE, split
 from veilcap.text.vocabulary import START
 
 PHOTOS = sorted((Path(__file__).parents[1] / "examples" / "photos").glob("*.jpg"))
-STOCK_SIZE, DELAY, BYTES_PER_SECOND = 224, 0.010, 1e9 / 8
+DELAY, BYTES_PER_SECOND = 0.010, 1e9 / 8
 
 
 class Stock:
@@ -37,8 +37,13 @@ class Stock:
     """
 
     def __init__(self, program, offer, batches):
-        encoder, self.steps, self.cells = program.encoder, offer.steps, (offer.size // 32) ** 2
+        encoder, self.steps, self.cells = (
+            program.encoder,
+            offer.steps,
+            math.ceil(offer.size / 32) ** 2,
+        )
         self.weights = {**program.decoder.weights, "offset": np.float32(encoder.offset / ONE)}
+        self.ring = encoder.ring
         self.stem = self._keep(encoder.stem[0])
         self.blocks = [
             (list(map(self._keep, path)), shortcut and self._keep(shortcut))
@@ -46,13 +51,13 @@ class Stock:
         ]
         self.compiled = {}  # here, so that no request's time includes it
         for photos in batches:
-            shares = split(np.zeros((photos, STOCK_SIZE, STOCK_SIZE, 3)))[:1]
+            shares = split(np.zeros((photos, offer.size, offer.size, 3)))[:1]
             compile_for(self.compiled, self.caption, shares, self.weights)
 
     def _keep(self, layer):
         name = f"layer {len(self.weights)}"
         self.weights[name] = np.float32(layer.weights / ONE)
-        self.weights[f"{name} bias"] = np.float32(layer.bias / ONE / MAP_ONE)
+        self.weights[f"{name} bias"] = np.float32(layer.bias / ONE / self.ring.one)
         return name, layer.stride, layer.padding
 
     def __call__(self, engine, pixels):
@@ -177,15 +182,14 @@ def speed(args):
         slow, *_ = measure("veilcap, over slow links", client, 1)
     if not args.no_stock:
         baseline = Stock(pickle.loads(prepared.computation), offer, batches)
-        larger = offer.model_copy(update={"size": STOCK_SIZE})
-        with local_cluster(Prepared(pickle.dumps(baseline), larger)) as client:
+        with local_cluster(Prepared(pickle.dumps(baseline), offer)) as client:
             stock = {photos: measure("Stock SPU", client, photos) for photos in batches}
-        answer = jax.jit(baseline.caption)(baseline.weights, load_pixels(1, STOCK_SIZE))[0]
+        answer = jax.jit(baseline.caption)(baseline.weights, load_pixels(1, offer.size))[0]
         print(f"\nStock on shares: {stock[1][2][0]}\nIn the clear: {offer.read(answer)[0]}")
 
     print(f"\n1 Gbit/s with 10 ms each way added {slow - ours[1][0]:.1f} s to one photo, measured.")
     print(f"On the wire, with TLS and the client's links: {sum(links.sizes) / 1e6:.0f} MB.")
-    print(f"Between servers: {ours[1][1] / 1e9:.2f} GB a caption (target: at most 0.5).")
+    print(f"Between servers: {ours[1][1] / 1e6:.0f} MB a caption (target: at most 200).")
     for photos in stock:
         ratio = stock[photos][0] / ours[photos][0]
         print(f"{photos} photo(s): {ratio:.1f} times as fast as stock SPU (target: at least 2).")
@@ -204,7 +208,7 @@ def agreement(args):
     for x, y in pairs:
         if (x, y) not in same:
             print(f"{x.file}\n  plain:   {x.caption}\n  private: {y.caption or y.error}")
-    print(f"{len(same)} of {len(pairs)} captions are the same, word for word (target: 90%).")
+    print(f"{len(same)} of {len(pairs)} captions are the same, word for word (target: 95%).")
     gap = max((abs(x.confidence - y.confidence) for x, y in same), default=np.nan)
     print(f"Their confidences differ by at most {gap:.4f}.")
 
@@ -218,7 +222,7 @@ def main():
     timing.add_argument("--no-stock", action="store_true")
     timing.set_defaults(run=speed)
     agreeing.add_argument("data")
-    agreeing.add_argument("--photos", type=int, default=32, help="the test split's first")
+    agreeing.add_argument("--photos", type=int, default=64, help="the test split's first")
     agreeing.set_defaults(run=agreement)
     args = parser.parse_args()
     args.run(args)

@@ -14,7 +14,7 @@ from spu.utils import simulation
 from veilcap.base.errors import VeilcapError
 from veilcap.models.search import _forbidden
 from veilcap.private import decoder, engine
-from veilcap.private.encoder import HEAVIEST_FILTER, MAP_ONE, Convolution
+from veilcap.private.encoder import HALF, HEAVIEST_FILTER, Convolution
 from veilcap.private.offer import Offer
 from veilcap.private.shares import ONE, RING, join, narrow, split, to_fixed, widen
 from veilcap.text.vocabulary import END
@@ -27,8 +27,8 @@ def test_shares_join_to_what_was_split(values):
 
 @given(st.lists(st.floats(-65_535, 65_535), min_size=1, max_size=20))
 def test_a_share_goes_to_the_half_ring_and_back_with_no_message(values):
-    back = [widen(narrow(share * MAP_ONE)) for share in split(values)]
-    assert join(back) / MAP_ONE == pytest.approx(values, abs=1.6 / 2**14)
+    back = [widen(narrow(share * HALF.one)) for share in split(values)]
+    assert join(back) / HALF.one == pytest.approx(values, abs=1.6 / 2**14)
 
 
 def test_all_randomness_comes_from_the_system(monkeypatch):

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import pickle
 import subprocess
 import sys
 
@@ -19,6 +20,7 @@ from veilcap.models.description import DecoderChoice, InputSettings
 from veilcap.models.encoder import Encoder
 from veilcap.models.folder import StoredModel, save_model
 from veilcap.models.model import Model
+from veilcap.private.encoder import FULL, HALF
 from veilcap.private.folding import fold
 from veilcap.private.session import Session
 from veilcap.text.vocabulary import END, UNKNOWN
@@ -170,13 +172,21 @@ def test_another_shape_is_refused_with_the_reason(tiny_model, tmp_path, part, ch
         fold(StoredModel(tmp_path))
 
 
-def test_an_encoder_that_could_overflow_is_refused(tiny_model, tmp_path):
+def test_an_encoder_too_large_for_the_half_ring_gets_the_full_one(
+    tiny_model, folded, empty_rig, pair, tmp_path
+):
     model = StoredModel(tiny_model).model
-    with torch.no_grad():
-        model.encoder.backbone.bn1.bias += 5000
-    save_model(model, tmp_path)
-    with pytest.raises(VeilcapError, match="activations are too large"):
-        fold(StoredModel(tmp_path))
+    stem = model.encoder.backbone.conv1
+    with torch.no_grad():  # the same function, by way of activations 2^9 times as large
+        stem[1].weight *= 2**9
+        stem[1].bias *= 2**9
+        stem[3].weight /= 2**9
+    save_model(model, tmp_path / "large")
+    prepared = fold(StoredModel(tmp_path / "large"))
+    assert [pickle.loads(x.computation).encoder.ring for x in (folded, prepared)] == [HALF, FULL]
+    for rank in range(3):
+        empty_rig.start(rank, prepared)
+    assert [text for text, _ in empty_rig.client().request(pair[0][:, 0]).captions] == pair[1]
 
 
 @pytest.mark.parametrize("command", [["serve", "--identity", "a.key"], ["demo", "a.jpg"]])

@@ -14,6 +14,6 @@ app.command(no_args_is_help=True)(private.caption)
 def main(args: list[str] | None = None) -> None:
     try:
         run(app, args, "veilcap-client")
-    except ModuleNotFoundError as error:  # as for a DRPE key or a URL
-        typer.echo(f"error: this needs {error.name}, which the light client leaves out.", err=True)
+    except ModuleNotFoundError as error:  # as for a DRPE key
+        typer.echo(f"error: this needs {error.name}. Install it with pip.", err=True)
         sys.exit(2)

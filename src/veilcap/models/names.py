@@ -15,7 +15,6 @@ from veilcap.models.folder import (
     StoredModel,
     note_namesake,
 )
-from veilcap.models.tuned.model import TunedModel
 from veilcap.models.vlm import CONFIG_FILE, HubModel
 from veilcap.models.words import WordModel
 
@@ -26,6 +25,8 @@ def open_model(model: StrPath, encoder_data: StrPath | None = None) -> CaptionMo
     if isinstance(model, str) and model.startswith(_VLM):
         return _open_vlm(model)
     if model in ("default", DEFAULT):
+        from veilcap.models.tuned.model import TunedModel  # it needs SciPy, unlike a private client
+
         note_namesake(str(model))
         data = None if encoder_data is None else Path(encoder_data).absolute()
         return TunedModel.bundled(DEFAULT, data)

@@ -1,8 +1,7 @@
 """A ResNet on shares. Only its comparisons and its rounding need messages.
 
 The weights are public, so each server convolves its own share. Shares here are (photos, rows,
-columns, channels, 2). Maps have 28 fraction bits, and a convolution's result 46. Its top half is a
-32-bit share with 14, so comparisons run in that ring, at half the cost.
+columns, channels, 2).
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,15 +15,35 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from veilcap.private.engine import AnyShare, Engine
-from veilcap.private.shares import ONE, RING, HalfShare, Share, add_public, narrow, widen
-
-MAP_ONE = 2**28
-LARGEST_ACTIVATION = 2**16  # as in half precision. SPU's rounding needs two spare bits of the 64
+from veilcap.private.shares import ONE, RING, Share, add_public, narrow, widen
 
 # A share is cut into limbs of 22 bits, so that a float64 product is exact: 22 + 31 = 53.
 _LIMB_BITS = 22
 _LIMB_STARTS = np.arange(0, 64, _LIMB_BITS, dtype=RING).reshape(-1, 1, 1, 1, 1)
 HEAVIEST_FILTER = 2**31  # the sum of its weights' magnitudes, in fixed point
+
+
+class Ring(NamedTuple):
+    """The ring in which maps are compared."""
+
+    bits: int
+    one: int  # of a map. A convolution's result has the weights' 18 fraction bits as well
+
+    @property
+    def largest(self) -> int:
+        """Of an activation. SPU's rounding needs two spare bits of the 64."""
+        return 2**62 // (self.one * ONE)
+
+    def enter(self, sums: Share) -> AnyShare:
+        return narrow(sums) if self.bits == 32 else sums
+
+    def rectify(self, engine: Engine, sums: AnyShare) -> Share:
+        kept = each(engine, relu, sums)
+        return truncate(engine, widen(kept) if self.bits == 32 else kept)
+
+
+# Of a result with 46 fraction bits, the top half is a 32-bit share with 14, at half the cost.
+HALF, FULL = Ring(32, 2**28), Ring(64, ONE)
 
 
 class Convolution(NamedTuple):
@@ -61,28 +80,25 @@ class SharedEncoder:
     offset: NDArray[np.int64]  # minus each colour's mean; the deviation is in the stem's weights
     stem: list[Convolution]
     blocks: list[Block]
+    ring: Ring
 
     def __call__(self, engine: Engine, pixels: Share) -> Share:
         """From pixels in 0-1 to the sum of the last maps' cells: (photos, channels, 2)."""
         centred = pixels.copy()
         add_public(centred, self.offset, engine.rank)
-        sums = narrow(_convolve_all(engine, self.stem, centred * (MAP_ONE // ONE)))
+        ring = self.ring
+        sums = self._convolve(engine, self.stem, centred * (ring.one // ONE))
         # Pooling first leaves a quarter as much to rectify, and gives the same result.
-        maps = _rectify(engine, pool(engine, pool(engine, sums, axis=1), axis=2))
+        maps = ring.rectify(engine, pool(engine, pool(engine, ring.enter(sums), axis=1), axis=2))
         for path, shortcut in self.blocks:
             around = shortcut(maps, engine.rank) if shortcut else maps * ONE
-            maps = _rectify(engine, narrow(_convolve_all(engine, path, maps) + around))
-        return truncate(engine, maps.sum((1, 2)) * (ONE * ONE // MAP_ONE))
+            maps = ring.rectify(engine, ring.enter(self._convolve(engine, path, maps) + around))
+        return truncate(engine, maps.sum((1, 2)) * (ONE * ONE // ring.one))
 
-
-def _convolve_all(engine: Engine, layers: Sequence[Convolution], maps: Share) -> Share:
-    for layer in layers[:-1]:
-        maps = _rectify(engine, narrow(layer(maps, engine.rank)))
-    return layers[-1](maps, engine.rank)
-
-
-def _rectify(engine: Engine, sums: HalfShare) -> Share:
-    return truncate(engine, widen(each(engine, relu, sums)))
+    def _convolve(self, engine: Engine, layers: Sequence[Convolution], maps: Share) -> Share:
+        for layer in layers[:-1]:
+            maps = self.ring.rectify(engine, self.ring.enter(layer(maps, engine.rank)))
+        return layers[-1](maps, engine.rank)
 
 
 def truncate(engine: Engine, values: Share) -> Share:

@@ -27,6 +27,8 @@ from veilcap.private.shares import (
 Public = Mapping[str, NDArray[np.float32]]
 AnyShare = NDArray[Any]  # in either ring
 
+RECEIPTS = False  # they would double the messages, which TLS already delivers once each
+
 _FIELDS: dict[Any, str] = {RING: "FM64", HALF_RING: "FM32"}
 _RINGS = {f"aby3.AShr<{field}>": ring for ring, field in _FIELDS.items()}
 _SECRET, _PUBLIC = libspu.Visibility.VIS_SECRET, libspu.Visibility.VIS_PUBLIC
@@ -66,7 +68,7 @@ class Engine:
             link.add_party(str(index), f"unix:{path}")
         link.recv_timeout_ms = link.http_timeout_ms = _NEVER_MS
         link.http_max_payload_size = LARGEST_MESSAGE
-        link.throttle_window_size = 0  # or a sender would wait for receipts
+        link.disable_msg_seq_id, link.throttle_window_size = not RECEIPTS, 0
         self.rank, self.compiled = rank, compiled
         self._link = libspu.link.create_brpc(link, rank)
         self._runtimes = {ring: spu.Runtime(self._link, configuration(ring)) for ring in _FIELDS}

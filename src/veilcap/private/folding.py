@@ -21,11 +21,12 @@ from veilcap.models.folder import StoredModel
 from veilcap.models.model import Model
 from veilcap.private.decoder import RULED_OUT, Program, SharedDecoder, sigmoid_pieces
 from veilcap.private.encoder import (
+    FULL,
+    HALF,
     HEAVIEST_FILTER,
-    LARGEST_ACTIVATION,
-    MAP_ONE,
     Block,
     Convolution,
+    Ring,
     SharedEncoder,
 )
 from veilcap.private.offer import MOST_STEPS, Offer, Prepared
@@ -35,19 +36,20 @@ from veilcap.text.vocabulary import PAD, START, UNKNOWN
 Matrix = NDArray[np.float64]
 
 _PLAIN_LAYERS = (nn.Conv2d, nn.BatchNorm2d, nn.ReLU, nn.Identity, nn.Sequential)
-_MARGIN = 16  # between the probes' activations and overflow
+_MARGIN = 64  # between the probes' activations and overflow
 
 
 class _ShapeError(Exception):
     pass
 
 
-def fold(stored: StoredModel) -> Prepared:
+def fold(stored: StoredModel, ring: Ring | None = None) -> Prepared:
+    """With no `ring`, the cheaper one, unless the encoder's activations come near its limit."""
     try:
         _check_description(stored)  # before any download
         model = stored.model
         with torch.no_grad():
-            encoder, weights = _fold_encoder(model), decoder_weights(model)
+            encoder, weights = _fold_encoder(model, ring), decoder_weights(model)
     except _ShapeError as error:
         raise VeilcapError(
             f"{stored.name}: cannot run on shares, because {error}. The private mode takes a plain "
@@ -86,7 +88,7 @@ def _check_description(stored: StoredModel) -> None:
         raise _ShapeError(f"its search.max_words is over {MOST_STEPS - 1}")
 
 
-def _fold_encoder(model: Model) -> SharedEncoder:
+def _fold_encoder(model: Model, ring: Ring | None) -> SharedEncoder:
     settings = model.description.encoder
     net: Any = model.encoder.backbone
     if (type(net), type(getattr(net, "maxpool", None))) != (ResNet, nn.MaxPool2d):
@@ -101,20 +103,23 @@ def _fold_encoder(model: Model) -> SharedEncoder:
         if isinstance(layer, nn.AvgPool2d) and settings.size % 32:
             raise _ShapeError(f"{settings.name} needs an encoder.size that 32 divides")
 
+    ring = ring or _ring_for(model)
+
     def fold_block(block: Any) -> Block:
         path = [layer for layer in block.children() if layer is not block.downsample]
         if any(isinstance(layer, nn.AvgPool2d) for layer in path):
             raise _ShapeError(f"its encoder, {settings.name}, pools inside its blocks")
-        shortcut = next(_convolutions(block.downsample)) if block.downsample else None
-        return Block(list(_convolutions(path)), shortcut)
+        shortcut = next(_convolutions(block.downsample, ring)) if block.downsample else None
+        return Block(list(_convolutions(path, ring)), shortcut)
 
-    probes = probe_pictures(settings.size).values()
-    if not largest_activation(model, np.stack(list(probes))) * _MARGIN < LARGEST_ACTIVATION:
-        raise _ShapeError("its encoder's activations are too large for fixed point")
     mean, deviation = (np.array(x) for _, x in model.description.normalisation)
-    return SharedEncoder(
-        to_fixed(-mean), list(_convolutions(stem, 1 / deviation)), list(map(fold_block, blocks))
-    )
+    first = list(_convolutions(stem, ring, 1 / deviation))
+    return SharedEncoder(to_fixed(-mean), first, list(map(fold_block, blocks)), ring)
+
+
+def _ring_for(model: Model) -> Ring:
+    probes = np.stack(list(probe_pictures(model.description.encoder.size).values()))
+    return HALF if largest_activation(model, probes) * _MARGIN < HALF.largest else FULL
 
 
 def probe_pictures(size: int) -> dict[str, Matrix]:
@@ -139,7 +144,9 @@ def largest_activation(model: Model, pixels: Matrix) -> float:
     return float(np.max(seen))
 
 
-def _convolutions(layers: Sequence[nn.Module], input_scale: Any = 1.0) -> Iterator[Convolution]:
+def _convolutions(
+    layers: Sequence[nn.Module], ring: Ring, input_scale: Any = 1.0
+) -> Iterator[Convolution]:
     """Each convolution, joined with the batch norm after it and any 2 x 2 mean before it."""
     averaged = False
     for layer in layers:
@@ -159,7 +166,7 @@ def _convolutions(layers: Sequence[nn.Module], input_scale: Any = 1.0) -> Iterat
             if not np.abs(weights).sum((0, 1, 2)).max() * ONE < HEAVIEST_FILTER - weights.size:
                 raise _ShapeError("its encoder's weights are too large for fixed point")
             fixed = to_fixed(weights).astype(np.int32, order="C")
-            yield Convolution(fixed, to_fixed(bias) * MAP_ONE, stride, padding)
+            yield Convolution(fixed, to_fixed(bias) * ring.one, stride, padding)
 
 
 def decoder_weights(model: Model) -> dict[str, NDArray[np.float32]]:

@@ -21,12 +21,12 @@ from veilcap.private.shares import LARGEST_MESSAGE
 # A frame of bRPC: "PRPC", the sizes of its body and of the envelope that opens it, and the body.
 _HEAD = struct.Struct(">4sII")
 _PLAIN_ENVELOPE = (1, 2), (4, 0)  # the method and the call's id; others change how it is read
-_SENDER, _LABEL, _CONTENT = (1, 0), (2, 2), (3, 2)
+_SENDER, _CONTENT = (1, 0), (3, 2)
 
 
 @dataclass
 class Inbox:
-    """What has come from one server, less SPU's labels and receipts, which hold only counters."""
+    """What has come from one server, less SPU's labels, which hold only counters."""
 
     sender: int
     messages: int = 0
@@ -37,9 +37,8 @@ class Inbox:
             outer, inner = _fields(envelope), _fields(message)
         except DecodeError:
             return False
-        if not bytes(inner.get(_LABEL, b"")).startswith(b"ACK"):
-            self.messages += 1
-            self.bytes += len(inner.get(_CONTENT, b""))
+        self.messages += 1
+        self.bytes += len(inner.get(_CONTENT, b""))
         is_plain = not any(value for field, value in outer.items() if field not in _PLAIN_ENVELOPE)
         return is_plain and inner.get(_SENDER, 0) == self.sender
 
@@ -50,7 +49,7 @@ def _fields(data: memoryview) -> dict[tuple[int, int], Any]:
 
 
 def relay(caller: Link, callee: Link, inbox: Inbox | None = None) -> None:
-    """Pass messages one way and their receipts the other, until a link fails."""
+    """Pass messages one way and their replies the other, until a link fails."""
     with selectors.DefaultSelector() as selector:
         selector.register(caller.socket, selectors.EVENT_READ, (caller, callee, inbox))
         selector.register(callee.socket, selectors.EVENT_READ, (callee, caller, None))
