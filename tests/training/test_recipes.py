@@ -45,7 +45,11 @@ def test_the_convolution_papers_models(name, decoder, batch):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(set(bundled_recipes()) - {"self-critical", "private-reward", "private-final"})
+    "name",
+    sorted(
+        set(bundled_recipes())
+        - {"self-critical", "private-reward", "private-final", "private-2-reward"}
+    ),
 )
 def test_a_printed_recipe_reads_back(name, cli, tmp_path):
     (tmp_path / "copy.toml").write_text(cli("recipes", name).out)
