@@ -58,7 +58,7 @@ def variants(model):
         computation, offer = fold(StoredModel(name), ring)
         return pickle.loads(computation), offer
 
-    (old, offer), (half, _) = opened("private-1", encoder.FULL), opened("private-1")
+    (old, offer), (half, _) = (opened("private-1", x) for x in (encoder.FULL, encoder.HALF))
     new, its = opened(model)
 
     def row(program=old, *, receipts=True, max_pooling=True, **changes):
@@ -66,7 +66,12 @@ def variants(model):
         return Prepared(computation, offer.model_copy(update=changes))
 
     shorter = old._replace(decoder=replace(old.decoder, steps=its.steps))
-    reworded = old._replace(decoder=replace(new.decoder, steps=offer.steps))
+    tokens, fewer = len(offer.vocabulary), len(its.vocabulary)
+    cut = {
+        name: x[tuple(slice(fewer if side == tokens else side) for side in x.shape)].copy()
+        for name, x in old.decoder.weights.items()
+    }
+    reworded = old._replace(decoder=replace(old.decoder, weights=cut))
     return {
         "private-1, with no lever": row(),
         "Comparisons in a 32-bit ring": row(half),
@@ -101,7 +106,7 @@ def cost(args):
         print(f"| {name} | {best[name]:.1f} | {ratio:.2f} | {size / 1e6:.0f} | {messages:,} |")
     print(f"\nTargets: a ratio of at most {MOST_TIME}, and {MOST_MEGABYTES} MB.")
     print(f"Against {today}, the ratio is {best[last] / best[today]:.2f}.")
-    sys.exit(best[last] / best[first] > MOST_TIME or traffic[last][1] / 1e6 > MOST_MEGABYTES)
+    sys.exit(best[last] / best[first] > MOST_TIME or int(traffic[last][1]) / 1e6 > MOST_MEGABYTES)
 
 
 def overflow(args):
@@ -120,7 +125,9 @@ def overflow(args):
     for name, pixels in probe_pictures(size).items():
         row(name, [[pixels]])
     for folder in args.folders:
-        files = sorted(x for x in folder.rglob("*") if x.suffix in (".jpg", ".png"))
+        files = sorted(
+            x for x in folder.rglob("*") if x.suffix.lower() in (".jpg", ".jpeg", ".png")
+        )
         pixels = (as_pixels(file, size) / 255 for file in files)
         row(f"{len(files):,} of {folder.name}", chunks(pixels, 8))
 

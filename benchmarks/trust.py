@@ -59,10 +59,11 @@ TARGETS = {
     "Right captions flagged, %": (0, 15),
     "CIDEr lost to quantisation": (-math.inf, 2),
 }
-# The distilled models have targets of their own, for the first four.
+# The distilled models have targets of their own, for the first rows.
 STUDENTS = {
     "balanced": [(100, math.inf), (0, 6), (33, 100), (85, 100)],
     "fast": [(62, math.inf), (0, 15), (15, 100), (70, 100)],
+    "private": [(50, math.inf), (0, 20)],
 }
 
 

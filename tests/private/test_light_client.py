@@ -47,6 +47,8 @@ def light(rig):
 
 def test_its_requirements_are_veilcaps_own():
     assert set(CLIENT["dependencies"]) < set(WHOLE["dependencies"])
+    for extra, needed in CLIENT["optional-dependencies"].items():
+        assert needed == WHOLE["optional-dependencies"][extra]
     assert [CLIENT[x] == WHOLE[x] for x in ("version", "requires-python")] == [True, True]
 
 

@@ -23,7 +23,7 @@ FORMAT, VERSION = "veilcap-model", 1
 DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 RUN_MODEL_FOLDER = "model"
 BUNDLED = Path(__file__).parent / "bundled"
-ALIASES = {"balanced": "balanced-2", "fast": "fast-2", "private": "private-1"}
+ALIASES = {"balanced": "balanced-2", "fast": "fast-2", "private": "private-2"}
 DEFAULT = "default-2"  # the one bundled model that is no model folder
 
 
