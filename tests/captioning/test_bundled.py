@@ -68,11 +68,19 @@ def test_balanced_is_the_default_where_a_word_decoder_is_needed(cli, tmp_path):
     assert 'start = "balanced"' in cli("recipes", "fine-tune").out
 
 
-@pytest.mark.parametrize(("name", "least"), [("balanced", 0.75), ("fast", 0.45), ("private", 0.3)])
+@pytest.mark.parametrize(
+    ("name", "least"), [("balanced", 0.75), ("fast", 0.45), ("private-1", 0.3)]
+)
 def test_cider_on_real_photos(real_data, name, least):
     data = real_data / "data" / "kaggle-layout"
     captions = {x.file: x.caption for x in veilcap.load(name).caption(data)}
     assert veilcap.score(captions, data, meteor=False).corpus["CIDEr"] > least
+
+
+def test_private_knows_more_than_flickr8k(real_data):
+    data = real_data / "data" / "coco-dev"
+    captions = {x.file: x.caption for x in veilcap.load("private").caption(data)}
+    assert veilcap.score(captions, data, meteor=False).corpus["CIDEr"] > 0.5
 
 
 def test_balanced_doubts_what_the_picture_does_not_show():
