@@ -20,7 +20,7 @@ if __name__ == "__main__":
             point = float(speed), float(scores[column])
             axes.scatter(*point, color="#0b6b63")
             axes.annotate(name, point, (6, 4), textcoords="offset points")
-        axes.set(title=title, xscale="log", xlim=(0.3, 200), ylim=(0, 115 - 15 * column))
+        axes.set(title=title, xscale="log", xlim=(0.3, 200), ylim=(0, (115, 12)[column]))
         axes.set_xticks([1, 10, 100], ["1", "10", "100"])
         axes.set_xlabel("Photos a second, on two cores with AVX2")
         axes.spines[["top", "right"]].set_visible(False)

@@ -32,7 +32,7 @@ class Ring(NamedTuple):
     @property
     def largest(self) -> int:
         """Of an activation. SPU's rounding needs two spare bits of the 64."""
-        return 2**62 // (self.one * ONE)
+        return int(2**62 // (self.one * ONE))
 
     def enter(self, sums: Share) -> AnyShare:
         return narrow(sums) if self.bits == 32 else sums

@@ -51,7 +51,7 @@ def narrow(share: Share) -> HalfShare:
 
 def widen(share: HalfShare) -> Share:
     """A share of x · 2^32, with no message: what the smaller ring dropped now falls off the top."""
-    return share.astype(RING) << 32
+    return share.astype(RING) << np.uint64(32)
 
 
 def add_public(share: Share, fixed: NDArray[np.int64], rank: int) -> None:
