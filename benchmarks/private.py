@@ -37,11 +37,8 @@ class Stock:
     """
 
     def __init__(self, program, offer, batches):
-        encoder, self.steps, self.cells = (
-            program.encoder,
-            offer.steps,
-            math.ceil(offer.size / 32) ** 2,
-        )
+        encoder, self.steps = program.encoder, offer.steps
+        self.cells = math.ceil(offer.size / 32) ** 2
         self.weights = {**program.decoder.weights, "offset": np.float32(encoder.offset / ONE)}
         self.ring = encoder.ring
         self.stem = self._keep(encoder.stem[0])

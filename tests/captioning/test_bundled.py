@@ -69,7 +69,7 @@ def test_balanced_is_the_default_where_a_word_decoder_is_needed(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("balanced", 0.75), ("fast", 0.45), ("private-1", 0.3)]
+    ("name", "least"), [("balanced", 0.75), ("fast", 0.45), ("private", 0.3), ("private-1", 0.3)]
 )
 def test_cider_on_real_photos(real_data, name, least):
     data = real_data / "data" / "kaggle-layout"

@@ -6,7 +6,7 @@ columns, channels, 2).
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -42,7 +42,7 @@ class Ring(NamedTuple):
         return truncate(engine, widen(kept) if self.bits == 32 else kept)
 
 
-# Of a result with 46 fraction bits, the top half is a 32-bit share with 14, at half the cost.
+# Of a result with 46 fraction bits, the top half is a 32-bit share with 14. It sends fewer bytes.
 HALF, FULL = Ring(32, 2**28), Ring(64, ONE)
 
 
@@ -115,10 +115,12 @@ def pool(engine: Engine, maps: AnyShare, axis: int) -> AnyShare:
     return each(engine, _largest, *three)
 
 
-def each(engine: Engine, function: Callable[..., Array], *maps: AnyShare, **fixed: Any) -> AnyShare:
+def each(
+    engine: Engine, function: Callable[..., Array], *maps: AnyShare, public: bool = False
+) -> AnyShare:
     """Value by value, so that maps of one size share their compiled code."""
     flat = (x.reshape(-1, 2) for x in maps)
-    return np.asarray(engine.run(function, *flat, **fixed)[0]).reshape(maps[0].shape)
+    return np.asarray(engine.run(function, *flat, public=public)[0]).reshape(maps[0].shape)
 
 
 def relu(values: Array) -> Array:

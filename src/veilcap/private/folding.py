@@ -123,7 +123,7 @@ def _ring_for(model: Model) -> Ring:
 
 
 def probe_pictures(size: int) -> dict[str, Matrix]:
-    """Those that drive an encoder further than photos do."""
+    """Extremes that need no files. Photos can go somewhat further, which the margin covers."""
     noise, (_, columns) = np.random.default_rng(0).random((size, size, 3)), np.indices((size, size))
     stripes = (columns // 4 % 2)[..., None] * np.ones(3)
     return {"black": 0 * noise, "white": 0 * noise + 1, "noise": noise, "stripes": stripes}
