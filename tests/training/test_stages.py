@@ -3,6 +3,8 @@
 import dataclasses
 import random
 import shutil
+from collections import Counter
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -18,9 +20,9 @@ from veilcap.models.decoders.transformer import ByteDropout
 from veilcap.models.folder import StoredModel
 from veilcap.storage.sources import Source
 from veilcap.text.vocabulary import UNKNOWN, Vocabulary
-from veilcap.training.batches import Batches
+from veilcap.training.batches import Batch, Batches
 from veilcap.training.concept_bank import choose_concepts
-from veilcap.training.objectives import SelfCritical
+from veilcap.training.objectives import SelfCritical, likelihood
 from veilcap.training.recipe import load_recipe
 from veilcap.training.reward import CiderReward
 from veilcap.training.scenes import paired_names, plural, write_scenes
@@ -73,6 +75,40 @@ def test_the_self_critical_loss_gains_nothing_from_unk(photo_run):
     SelfCritical(batches, 10)(model.decoder, features, batch).terms[0].value.backward()
     gradient = model.decoder.to_logits.bias.grad.abs()
     assert gradient[UNKNOWN] < 1e-9 < 1e-4 < gradient.max()
+
+
+@pytest.mark.parametrize("per_row", [1, 2, 5])
+def test_a_photos_reward_counts_once_for_each_reference(photo_run, per_row):
+    """Each row draws the same samples, and has the same rewards, so only its weight differs."""
+    model = StoredModel(photo_run).model
+    recipe = load_recipe("tiny", None, {"training.captions_per_row": per_row})
+    texts = {"one": ("a red cross",), "three": ("a red cross",) * 3, "other": ("on a page",)}
+    examples = [Example(name, Source(name, Path()), x, "train") for name, x in texts.items()]
+    batches = Batches(examples, model.vocabulary, recipe)
+    objective, totals = SelfCritical(batches, 10), Counter()
+    [batch] = batches.plan(0)
+    for view, row in zip(batch.requests, batch.captions, strict=True):
+        torch.manual_seed(0)
+        features = Features(torch.randn(1, model.decoder.sizes.pooled), torch.empty(1, 0, 1))
+        [term] = objective(model.decoder, features, Batch([view], [row])).terms
+        totals[view.source.name] += term.value.item()
+    assert totals["three"] == pytest.approx(3 * totals["one"], rel=1e-4)
+    assert abs(totals["one"]) > 1e-4
+
+
+def test_a_self_critical_stage_can_keep_some_likelihood(photo_run):
+    model = StoredModel(photo_run).model
+    recipe = load_recipe("tiny", None, {"training.likelihood_weight": 0.25})
+    example = Example("a", Source("a", Path()), ("a red cross", "a blue circle"), "train")
+    batches = Batches([example], model.vocabulary, recipe)
+    [batch] = batches.plan(0)
+    features = Features(torch.randn(1, model.decoder.sizes.pooled), torch.empty(1, 0, 1))
+    for module in model.decoder.modules():
+        module.p = 0.0  # no dropout, so that both passes agree
+    _, kept = SelfCritical(batches, 10)(model.decoder, features, batch).terms
+    whole = likelihood(partial(model.decoder, features), batch.captions, "cpu")
+    assert (kept.value.item(), kept.over) == (pytest.approx(whole.shown / 4), 8)
+    assert kept.value.requires_grad
 
 
 def test_fine_tuning_keeps_old_words_and_learns_new_ones(photo_run, tmp_path):

@@ -1,6 +1,8 @@
 """What a step minimises: the captions' cross-entropy, or the reward of its own samples."""
 
 from collections.abc import Callable
+from functools import partial
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
@@ -52,8 +54,10 @@ class SelfCritical:
             for source, captions in zip(batches.sources, batches.captions, strict=True)
         }
         self.reward = CiderReward(list(self.references.values()))
+        self.usual_row = fmean(len(row) for batch in batches.plan(0) for row in batch.captions)
         self.samples, self.max_words = batches.recipe.training.samples, max_words
         self.feature_dropout = batches.recipe.training.feature_dropout
+        self.likelihood_weight = batches.recipe.training.likelihood_weight
 
     def __call__(self, decoder: Decoder, features: Features, batch: Batch) -> Loss:
         decoder.eval()  # with dropout, the policy that learns would not be the one that sampled
@@ -74,9 +78,15 @@ class SelfCritical:
         decoder.train()
         # Over the tokens that can be sampled. Otherwise the loss falls as <unk> grows likelier.
         nll = F.cross_entropy(next_token_scores(logits), targets[mask], reduction="none")
-        advantage = (rewards - others)[..., None].expand_as(mask)[mask]
-        term = Mean((advantage * nll).mean(), len(nll))
-        return Loss([term], -rewards.mean().item(), rewards.numel())
+        # A row counts once for each of its captions, as in the likelihood. Otherwise photos with
+        # one reference, whose rewards are several times as large, would drown the rest.
+        weights = rewards.new_tensor([[len(row) / self.usual_row] for row in batch.captions])
+        advantage = (weights * (rewards - others))[..., None].expand_as(mask)[mask]
+        terms = [Mean((advantage * nll).mean(), len(nll))]
+        if self.likelihood_weight:  # the reward alone pays for hedges, as in "a man and a woman is"
+            fit = likelihood(partial(decoder, features), batch.captions, targets.device.type)
+            terms.append(Mean(self.likelihood_weight * fit.terms[0].value, fit.size))
+        return Loss(terms, -rewards.mean().item(), rewards.numel())
 
     @torch.no_grad()
     def _sample(self, decoder: Decoder, features: Features) -> Tensor:

@@ -45,6 +45,7 @@ class TrainingSettings(Settings):
     objective: Literal["likelihood", "self-critical"] = "likelihood"
     samples: int = Field(5, ge=2)  # captions drawn for each photo, when self-critical
     feature_dropout: float = Field(0.0, ge=0, lt=1)  # of the pooled features, when self-critical
+    likelihood_weight: float = Field(0.0, ge=0)  # of the cross-entropy, when self-critical
     optimiser: Literal["adam", "adamw", "rmsprop"] = "adam"
     learning_rate: float = Field(4e-4, gt=0)
     encoder_learning_rate: float = Field(1e-4, gt=0)
