@@ -52,6 +52,14 @@ def test_spu_lays_shares_out_as_we_do():
     assert io.reconstruct([engine.to_spu(x) for x in split(values)]).tolist() == values.tolist()
 
 
+def test_spu_lays_public_numbers_out_as_we_do():
+    values = np.array([[0.5, -3.25, 7], [1 / ONE, 0, -4096]], np.float32).T
+    io = spu.Io(3, engine.configuration())
+    [theirs, *_] = io.make_shares(values.copy(), spu.Visibility.VIS_PUBLIC)
+    ours = engine.public_to_spu(values)
+    assert (ours.meta, ours.share_chunks) == (theirs.meta, theirs.share_chunks)
+
+
 def test_a_local_convolution_equals_the_stock_one():
     rng = np.random.default_rng(0)
     maps, weights, bias = (rng.normal(size=x).astype("f") for x in [(2, 7, 7, 3), (3, 3, 3, 4), 4])

@@ -23,6 +23,8 @@ from veilcap.models.model import Model
 from veilcap.private.encoder import FULL, HALF
 from veilcap.private.folding import fold
 from veilcap.private.session import Session
+from veilcap.private.shares import RING
+from veilcap.private.tunnel import _CONTENT, Inbox, _fields
 from veilcap.text.vocabulary import END, UNKNOWN
 
 WATCHED = """
@@ -121,6 +123,22 @@ def test_a_server_sees_fresh_noise_and_the_same_traffic(rig, monkeypatch, caplog
     assert not {"circle", "cross", "square", "page"} & set(caplog.text.split())
 
 
+def test_every_message_is_masked_afresh(rig, monkeypatch):
+    """Even for the same shares, which hide nothing: all zeros. So any repeat is a missing mask."""
+    blocks, admit = [], Inbox.admit
+
+    def watched(inbox, envelope, message):
+        content = bytes(_fields(message).get(_CONTENT, b""))
+        whole = range(0, len(content) - 127, 128)  # a byte may hold just one bit
+        blocks.extend([content[x : x + 128] for x in whole])
+        return admit(inbox, envelope, message)
+
+    monkeypatch.setattr(Inbox, "admit", watched)
+    for _ in range(2):
+        rig.client().submit([np.zeros((1, 32, 32, 3, 2), RING)] * 3)
+    assert len(set(blocks)) == len(blocks) > 10_000
+
+
 @pytest.mark.parametrize(
     ("never", "opening"), [((), "A on a on page"), (("on", "a page", "a cross"), "A ")]
 )
@@ -178,15 +196,30 @@ def test_an_encoder_too_large_for_the_half_ring_gets_the_full_one(
     model = StoredModel(tiny_model).model
     stem = model.encoder.backbone.conv1
     with torch.no_grad():  # the same function, by way of activations 2^9 times as large
-        stem[1].weight *= 2**9
-        stem[1].bias *= 2**9
-        stem[3].weight /= 2**9
+        for norm, after, gain in ((stem[1], stem[3], 2**4), (stem[4], stem[6], 2**9)):
+            norm.weight *= gain  # in two steps, or one filter would be too heavy
+            norm.bias *= gain
+            after.weight /= gain
     save_model(model, tmp_path / "large")
     prepared = fold(StoredModel(tmp_path / "large"))
     assert [pickle.loads(x.computation).encoder.ring for x in (folded, prepared)] == [HALF, FULL]
     for rank in range(3):
         empty_rig.start(rank, prepared)
     assert [text for text, _ in empty_rig.client().request(pair[0][:, 0]).captions] == pair[1]
+
+
+def test_a_kernel_may_be_longer_than_a_caption(drawings, empty_rig, pair, tmp_path):
+    settings = {"encoder.size": 32, "decoder.kernel": 12, "search.max_words": 8}
+    options = {"budget": "smoke", "settings": settings, "backend": "torch", "precision": "fp32"}
+    folder = veilcap.train("private", drawings, tmp_path / "run", **options).folder
+    prepared = fold(StoredModel(folder))
+    for rank in range(3):
+        empty_rig.start(rank, prepared)
+    pixels = (pair[0][0][0] * 255).round().astype(np.uint8)
+    [expected] = veilcap.load(folder, backend="torch", precision="fp32").caption(pixels)
+    [found] = empty_rig.client().caption(pixels)
+    assert found.caption == expected.caption
+    assert found.confidence == pytest.approx(expected.confidence, abs=0.005)
 
 
 @pytest.mark.parametrize("command", [["serve", "--identity", "a.key"], ["demo", "a.jpg"]])

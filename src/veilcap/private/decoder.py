@@ -37,14 +37,15 @@ class SharedDecoder:
         engine.publish(self.weights)
         [terms] = engine.run(_photo_terms, features, public=True)
         photos, kernel = terms.shape[:2]
-        tokens = len(self.weights["embedding"])
-        history = np.zeros((photos, max(self.steps, kernel), tokens, 2), RING)  # newest first
+        tokens, width = self.weights["embedding"].shape
+        history = np.zeros((photos, self.steps, tokens, 2), RING)  # newest first
+        window = np.zeros((photos, kernel * width, 2), RING)  # the last words' embeddings
         add_public(history[:, 0, START], np.ones(photos, np.int64), engine.rank)
         logits, choices = [], []
         for position in range(self.steps):  # never fewer, or the length would show
             term = terms[:, min(position, kernel - 1)]
-            scores, choice = engine.run(
-                _step, history.view(Whole), term, public=True, no_repeat=self.no_repeat
+            window, scores, choice = engine.run(
+                _step, history.view(Whole), window, term, public=True, no_repeat=self.no_repeat
             )
             history = np.concatenate([choice[:, None], history[:, :-1]], axis=1)
             logits.append(scores)
@@ -70,24 +71,22 @@ def _photo_terms(weights: Weights, features: Array) -> Array:
     return terms.reshape(len(features), -1, len(weights["block_bias"])) + weights["block_bias"]
 
 
-def _step(weights: Weights, history: Array, term: Array, no_repeat: int) -> tuple[Array, Array]:
-    """The logits, and the choice among them. `history` is (photos, places, tokens)."""
-    photos, _, tokens = history.shape
-    kernel = len(weights["for_words"]) // weights["embedding"].shape[1]
-    words = history[:, :kernel].reshape(-1, tokens).astype(float) @ weights["embedding"]
-    values, gates, residual = jnp.split(
-        words.reshape(photos, -1) @ weights["for_words"] + term, 3, 1
-    )
+def _step(
+    weights: Weights, history: Array, window: Array, term: Array, no_repeat: int
+) -> tuple[Array, Array, Array]:
+    """The next window, the logits, and the choice. `history` is (photos, places, tokens)."""
+    last, (tokens, width) = history[:, 0], weights["embedding"].shape
+    window = jnp.concatenate([last.astype(float) @ weights["embedding"], window[:, :-width]], 1)
+    values, gates, residual = jnp.split(window @ weights["for_words"] + term, 3, 1)
     hidden = values * sigmoid(gates, weights["sigmoid"]) + residual
     logits = hidden @ weights["to_logits"] + weights["logit_bias"]
 
-    last = history[:, 0]
     cannot_end = last @ weights["unfinished"].astype(int)[:, None]
     forbidden = cannot_end * (np.arange(tokens) == END).astype(np.int32)
     forbidden += last @ weights["pair_openers"].astype(int) @ weights["pair_ends"].astype(int)
     if no_repeat:
         forbidden += last + repeats(history, no_repeat)
-    return logits, best(logits + weights["never"] - forbidden.astype(float) * RULED_OUT)
+    return window, logits, best(logits + weights["never"] - forbidden.astype(float) * RULED_OUT)
 
 
 def sigmoid_pieces() -> NDArray[np.float64]:

@@ -4,16 +4,16 @@ The weights are public, so each server convolves its own share. Shares here are 
 columns, channels, 2).
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from veilcap.private.comparing import maximum, relu
 from veilcap.private.engine import AnyShare, Engine
 from veilcap.private.shares import ONE, RING, Share, add_public, narrow, widen
 
@@ -38,11 +38,11 @@ class Ring(NamedTuple):
         return narrow(sums) if self.bits == 32 else sums
 
     def rectify(self, engine: Engine, sums: AnyShare) -> Share:
-        kept = each(engine, relu, sums)
+        kept = relu(engine, sums)
         return truncate(engine, widen(kept) if self.bits == 32 else kept)
 
 
-# Of a result with 46 fraction bits, the top half is a 32-bit share with 14. It sends fewer bytes.
+# Of a result with 46 fraction bits, the top half is a 32-bit share with 14: half the gates.
 HALF, FULL = Ring(32, 2**28), Ring(64, ONE)
 
 
@@ -104,32 +104,16 @@ class SharedEncoder:
 def truncate(engine: Engine, values: Share) -> Share:
     """Divides by `ONE`. With a constant that small, SPU would need 16 more spare bits."""
     engine.publish({"unit": np.array([1 / ONE], np.float32)})
-    return each(engine, _times_unit, values, public=True)
+    return engine.run(_times_unit, values.reshape(-1, 2), public=True)[0].reshape(values.shape)
 
 
 def pool(engine: Engine, maps: AnyShare, axis: int) -> AnyShare:
     """A 3 x 3 maximum with stride 2 takes fewer comparisons as two passes, one along each axis."""
     last = maps.shape[axis] - 1
     centres = np.arange(0, last + 1, 2)
-    three = [maps.take((centres + shift).clip(0, last), axis) for shift in (-1, 0, 1)]
-    return each(engine, _largest, *three)
-
-
-def each(
-    engine: Engine, function: Callable[..., Array], *maps: AnyShare, public: bool = False
-) -> AnyShare:
-    """Value by value, so that maps of one size share their compiled code."""
-    flat = (x.reshape(-1, 2) for x in maps)
-    return np.asarray(engine.run(function, *flat, public=public)[0]).reshape(maps[0].shape)
-
-
-def relu(values: Array) -> Array:
-    return jnp.maximum(values, 0)
+    three = (maps.take((centres + shift).clip(0, last), axis) for shift in (-1, 0, 1))
+    return maximum(engine, *three)
 
 
 def _times_unit(weights: Mapping[str, Array], values: Array) -> Array:
     return values * weights["unit"]
-
-
-def _largest(first: Array, second: Array, third: Array) -> Array:
-    return jnp.maximum(jnp.maximum(first, second), third)

@@ -1,4 +1,4 @@
-"""JAX functions on shares, run by SecretFlow SPU's ABY3. No other module touches SPU.
+"""JAX functions on shares, run by SecretFlow SPU's ABY3. No other module imports SPU.
 
 SPU does not document how it stores a share, so its version is pinned, and the tests compare
 this module's reading with SPU's own.
@@ -6,7 +6,7 @@ this module's reading with SPU's own.
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -20,8 +20,8 @@ from veilcap.private.shares import (
     HALF_RING,
     LARGEST_MESSAGE,
     RING,
-    SERVERS,
     Compiled,
+    to_fixed,
 )
 
 Public = Mapping[str, NDArray[np.float32]]
@@ -30,9 +30,12 @@ AnyShare = NDArray[Any]  # in either ring
 RECEIPTS = False  # they would double the messages, which TLS already delivers once each
 
 _FIELDS: dict[Any, str] = {RING: "FM64", HALF_RING: "FM32"}
-_RINGS = {f"aby3.AShr<{field}>": ring for ring, field in _FIELDS.items()}
 _SECRET, _PUBLIC = libspu.Visibility.VIS_SECRET, libspu.Visibility.VIS_PUBLIC
-_TYPES: dict[type, Any] = {np.float32: libspu.DataType.DT_F32, np.int32: libspu.DataType.DT_I32}
+_TYPES: dict[type, Any] = {
+    np.float32: libspu.DataType.DT_F32,
+    np.int32: libspu.DataType.DT_I32,
+    np.bool_: libspu.DataType.DT_I1,
+}
 _NEVER_MS = 2**30  # the server watches for stalls, and ends this whole process
 
 
@@ -49,9 +52,32 @@ class Whole(np.ndarray):
     """Marks a share of integers, which have no fraction bits: `share.view(Whole)`."""
 
 
+class Bits(np.ndarray):
+    """Marks a share whose parts join by exclusive or: words of 64 bits, or bytes that hold one."""
+
+
+class _Kind(NamedTuple):
+    in_jax: type  # to SPU an int32 is as wide as the ring
+    storage: str
+
+
+_KINDS: dict[tuple[type, Any], _Kind] = {
+    (np.ndarray, RING): _Kind(np.float32, "aby3.AShr<FM64>"),
+    (Whole, RING): _Kind(np.int32, "aby3.AShr<FM64>"),
+    (np.ndarray, HALF_RING): _Kind(np.int32, "aby3.AShr<FM32>"),
+    (Bits, RING): _Kind(np.int32, "aby3.BShr<PT_U64,64>"),
+    (Bits, np.dtype(np.uint8)): _Kind(np.bool_, "aby3.BShr<PT_U8,1>"),
+}
+
+
+def _kind_of(share: AnyShare) -> _Kind:
+    return _KINDS[type(share), share.dtype]
+
+
 def _after_zero(shares: Sequence[AnyShare]) -> list[AnyShare]:
     """The zero is no scalar, since SPU misreads a scalar's shape."""
-    return [np.zeros((1, 2), shares[0].dtype).view(Whole), *shares]
+    zero = np.zeros((1, 2), shares[0].dtype)
+    return [zero.view(Whole) if zero.dtype == RING else zero, *shares]
 
 
 class Engine:
@@ -76,10 +102,8 @@ class Engine:
 
     def publish(self, weights: Public) -> None:
         """The numbers that every server knows, for `run(..., public=True)`, until the next call."""
-        io = spu.Io(SERVERS, configuration())
         for name, values in weights.items():
-            share = io.make_shares(values, _PUBLIC)[self.rank]
-            self._runtimes[RING].set_var(f"public {name}", share)
+            self._runtimes[RING].set_var(f"public {name}", public_to_spu(values))
         self._public = weights
 
     def run(
@@ -102,13 +126,15 @@ def compile_for(
     **fixed: Any,
 ) -> Any:
     """SPU's executable for shares of these shapes, from `compiled` or added to it."""
-    secrets = [jax.ShapeDtypeStruct(x.shape[:-1], _type_of(x)) for x in _after_zero(shares)]
+    secrets = [jax.ShapeDtypeStruct(x.shape[:-1], _kind_of(x).in_jax) for x in _after_zero(shares)]
     names = [f"secret {index}" for index in range(len(secrets))]
     names += [f"public {name}" for name in sorted(weights or ())]  # as JAX orders them
 
     def program(secrets: list[Any], *tables: Public) -> list[Any]:
         zero, *rest = secrets
         results = jax.tree.leaves(function(*tables, *rest, **fixed))
+        if isinstance(shares[0], Bits):
+            return results
         # Adding a secret zero turns any of SPU's kinds of share into the additive kind.
         return [x + zero.astype(x.dtype) for x in results]
 
@@ -123,15 +149,20 @@ def compile_for(
     return libspu.Executable(function.__name__, names, [f"result {i}" for i in range(count)], code)
 
 
-def _type_of(share: AnyShare) -> type:
-    return np.int32 if isinstance(share, Whole) or share.dtype == HALF_RING else np.float32
-
-
 def to_spu(share: AnyShare) -> Any:
+    return _value(share, share.shape[:-1], _kind_of(share), _SECRET)
+
+
+def public_to_spu(values: NDArray[np.float32]) -> Any:
+    """SPU's own conversion is slower, since it makes a copy for each server."""
+    return _value(to_fixed(values), values.shape, _Kind(np.float32, "Pub2k<FM64>"), _PUBLIC)
+
+
+def _value(content: NDArray[Any], shape: Sequence[int], kind: _Kind, visibility: Any) -> Any:
     meta, chunk, value = libspu.ValueMeta(), libspu.ValueChunk(), libspu.Share()
-    meta.data_type, meta.visibility = _TYPES[_type_of(share)], _SECRET
-    meta.shape, meta.storage_type = list(share.shape[:-1]), f"aby3.AShr<{_FIELDS[share.dtype]}>"
-    chunk.total_bytes, chunk.content = share.nbytes, share.tobytes()
+    meta.data_type, meta.visibility = _TYPES[kind.in_jax], visibility
+    meta.shape, meta.storage_type = list(shape), kind.storage
+    chunk.total_bytes, chunk.content = content.nbytes, content.tobytes()
     value.meta, value.share_chunks = meta.SerializeToString(), [chunk.SerializeToString()]
     return value
 
@@ -139,9 +170,9 @@ def to_spu(share: AnyShare) -> Any:
 def from_spu(value: Any) -> AnyShare:
     meta, chunk = libspu.ValueMeta(), libspu.ValueChunk()
     meta.ParseFromString(value.meta)
-    if meta.storage_type not in _RINGS:
-        raise RuntimeError(f"SPU returned {meta.storage_type} in place of an additive share")
     [stored] = value.share_chunks
     chunk.ParseFromString(stored)
-    share = np.frombuffer(chunk.content, _RINGS[meta.storage_type]).reshape(*meta.shape.dims, 2)
-    return share.view(Whole) if meta.data_type == _TYPES[np.int32] else share
+    for (marker, dtype), kind in _KINDS.items():
+        if (_TYPES[kind.in_jax], kind.storage) == (meta.data_type, meta.storage_type):
+            return np.frombuffer(chunk.content, dtype).reshape(*meta.shape.dims, 2).view(marker)
+    raise RuntimeError(f"SPU returned an unknown kind of share, {meta.storage_type}")

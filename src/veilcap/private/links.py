@@ -21,7 +21,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.private.cluster import Cluster, host_and_port
 from veilcap.private.shares import RING, SERVERS, Share
 
-PROTOCOL = 2  # raise it with any change to the notes, or to what the servers compute
+PROTOCOL = 3  # raise it with any change to the notes, or to what the servers compute
 HEARTBEAT_SECONDS = 0.5
 _LONGEST_NOTE = 2**23  # room for a vocabulary
 _PIECE = 2**20

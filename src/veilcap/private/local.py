@@ -1,6 +1,7 @@
 """Three servers on this machine's loopback, for the demo and the benchmark."""
 
 import logging
+import os
 import socket
 import tempfile
 import threading
@@ -10,6 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
+from veilcap.models.backends.hardware import cores
 from veilcap.private.client import Client
 from veilcap.private.cluster import CLIENT_KEY, Cluster, create_cluster, server_key
 from veilcap.private.links import Member
@@ -61,8 +63,14 @@ def local_cluster(
         yield Client(cluster, folder / CLIENT_KEY)
 
 
+def threads_each() -> int:
+    """With more, one server's idle threads would spin while another needs the core."""
+    return max(1, cores() // SERVERS)
+
+
 def _serve(pipe: Connection, listener: socket.socket, cluster: Cluster, key_file: Path) -> None:
     logging.disable()  # the client reports every failure
+    os.environ["OMP_NUM_THREADS"] = str(threads_each())  # for the workers
     with suppress(EOFError, ConnectionError):  # the parent has finished, or has been killed
         server = Server(Member(cluster, key_file), pipe.recv())
         warm_up()

@@ -62,8 +62,8 @@ def helper(
 
 
 def warm_up() -> None:
-    """So that no request waits for SPU's import."""
-    FORKED.set_forkserver_preload(["veilcap.private.decoder"])
+    """So that no request waits for the import of SPU, or of this package."""
+    FORKED.set_forkserver_preload(["veilcap.private.decoder", "veilcap.private.local"])
     with helper(FORKED, Connection.close) as pipe:
         pipe.poll(None)
 
