@@ -16,10 +16,11 @@ if __name__ == "__main__":
     figure = Figure((9, 3.4), layout="constrained")
     titles = "CIDEr-D on COCO photos (higher is better)", "Empty scenes given people, % (lower)"
     for column, (axes, title) in enumerate(zip(figure.subplots(1, 2), titles, strict=True)):
-        for name, speed, *scores in rows:
+        for index, (name, speed, *scores) in enumerate(rows):
             point = float(speed), float(scores[column])
             axes.scatter(*point, color="#0b6b63")
-            axes.annotate(name, point, (6, 4), textcoords="offset points")
+            lift = -14 if index % 2 else 7  # so that neighbours' names do not meet
+            axes.annotate(name, point, (0, lift), textcoords="offset points", ha="center")
         axes.set(title=title, xscale="log", xlim=(0.3, 200), ylim=(0, (115, 12)[column]))
         axes.set_xticks([1, 10, 100], ["1", "10", "100"])
         axes.set_xlabel("Photos a second, on two cores with AVX2")
