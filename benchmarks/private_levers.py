@@ -1,20 +1,27 @@
 """What makes the private mode cheaper, and how near its smaller ring comes to overflow.
 
-    python benchmarks/private_levers.py cost [--rounds 2]
+    python benchmarks/private_levers.py cost [--rounds 5]
     python benchmarks/private_levers.py range FOLDER...
 
-`cost` pulls each lever alone on private-1, and exits 1 if `private` misses a target.
+`cost` pulls each lever alone on private-1, and exits 1 if `private` misses a target. Its times are
+relative to the last release without the levers, which it takes from this repository's history.
 """
 
 import argparse
+import os
 import pickle
+import shutil
+import subprocess
 import sys
+import tempfile
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 from pathlib import Path
-from unittest.mock import patch
+from statistics import median
 
+import jax.numpy as jnp
 import numpy as np
 from machine import describe_machine
 from private import load_pixels
@@ -23,26 +30,56 @@ from veilcap.base.progress import progress
 from veilcap.base.threads import chunks
 from veilcap.private import encoder, engine
 from veilcap.private.decoder import Program
-from veilcap.private.local import local_cluster
+from veilcap.private.local import local_cluster, threads_each
 from veilcap.private.offer import Prepared
 
 MOST_TIME, MOST_MEGABYTES = 0.5, 200
+RELEASE = "a76818b"
+AS_RELEASED = """
+import sys
+import numpy as np
+from veilcap.private.local import local_cluster
+from veilcap.private.processes import prepare
+
+with local_cluster(prepare("private-1")) as client:
+    for _ in sys.stdin:
+        pixels = np.zeros((1, client.offer.size, client.offer.size, 3))  # any photo costs the same
+        print(*np.sum(client.request(pixels).traffic, axis=0), flush=True)
+"""
 
 
 @dataclass
 class Variant:
     program: Program
-    receipts: bool = True
-    max_pooling: bool = True
+    receipts: bool
+    sliced: bool
+    max_pooling: bool
 
     def __setstate__(self, state):
         """A worker unpickles this before it makes its links."""
         vars(self).update(state)
         engine.RECEIPTS = self.receipts
+        if not self.sliced:
+            encoder.relu = partial(in_spu, stock_relu)
+            encoder.maximum = partial(in_spu, stock_maximum)
+        if not self.max_pooling:
+            encoder.pool = every_other
 
     def __call__(self, *arguments):
-        with patch.object(encoder, "pool", encoder.pool if self.max_pooling else every_other):
-            return self.program(*arguments)
+        return self.program(*arguments)
+
+
+def in_spu(function, running, *maps):
+    [result] = running.run(function, *(x.reshape(-1, 2) for x in maps))
+    return np.asarray(result).reshape(maps[0].shape)
+
+
+def stock_relu(values):
+    return jnp.maximum(values, 0)
+
+
+def stock_maximum(*values):
+    return reduce(jnp.maximum, values)
 
 
 def every_other(_, maps, axis):
@@ -61,8 +98,8 @@ def variants(model):
     (old, offer), (half, _) = (opened("private-1", x) for x in (encoder.FULL, encoder.HALF))
     new, its = opened(model)
 
-    def row(program=old, *, receipts=True, max_pooling=True, **changes):
-        computation = pickle.dumps(Variant(program, receipts, max_pooling))
+    def row(program=old, *, receipts=True, sliced=False, max_pooling=True, **changes):
+        computation = pickle.dumps(Variant(program, receipts, sliced, max_pooling))
         return Prepared(computation, offer.model_copy(update=changes))
 
     shorter = old._replace(decoder=replace(old.decoder, steps=its.steps))
@@ -73,40 +110,79 @@ def variants(model):
     }
     reworded = old._replace(decoder=replace(old.decoder, weights=cut))
     return {
-        "private-1, with no lever": row(),
+        "private-1 today, with no lever": row(),
         "Comparisons in a 32-bit ring": row(half),
+        "Comparisons of 64 values at once": row(sliced=True),
         "No receipts": row(receipts=False),
         f"{its.size} px for {offer.size}": row(size=its.size),
         f"{its.steps} steps for {offer.steps}": row(shorter, steps=its.steps),
         f"{len(its.words):,} words for {len(offer.words):,}": row(reworded, words=its.words),
         "A stride for the max pooling (not taken)": row(max_pooling=False),
-        "private-1, with the first two": row(half, receipts=False),
+        "private-1 today, with the first three": row(half, receipts=False, sliced=True),
         its.model: Prepared(pickle.dumps(new), its),
     }
 
 
+@contextmanager
+def released():
+    """As `running`, for private-1 on that release's code, with as many threads as the others."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = Path(folder, "release.tar")
+        git = ["git", "archive", "--output", archive, RELEASE, "src"]
+        subprocess.run(git, cwd=Path(__file__).parents[1], check=True)
+        shutil.unpack_archive(archive, folder, filter="data")
+        settings = {"PYTHONPATH": str(Path(folder, "src")), "OMP_NUM_THREADS": str(threads_each())}
+        with subprocess.Popen(
+            [sys.executable, "-c", AS_RELEASED],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | settings,
+        ) as process:
+
+            def request():
+                print(file=process.stdin, flush=True)
+                messages, size = map(int, process.stdout.readline().split())
+                return messages, size
+
+            yield request
+
+
+@contextmanager
+def running(prepared):
+    """Gives a function that captions one photo, and returns the messages and their bytes."""
+    with local_cluster(prepared) as client:
+        pixels = load_pixels(1, client.offer.size)
+        yield lambda: np.sum(client.request(pixels).traffic, axis=0).tolist()
+
+
 def cost(args):
     with ExitStack() as stack:
-        rows = variants(args.model)
-        clients = {name: stack.enter_context(local_cluster(x)) for name, x in rows.items()}
+        rows = {"private-1, as released": stack.enter_context(released())}
+        rows |= {name: stack.enter_context(running(x)) for name, x in variants(args.model).items()}
         seconds, traffic = {name: [] for name in rows}, {}
         with progress("timing", len(rows) * (args.rounds + 1), "request") as bar:
             for _ in range(args.rounds + 1):  # in the first, the servers compile
-                for name, client in clients.items():
-                    pixels, began = load_pixels(1, client.offer.size), time.perf_counter()
-                    traffic[name] = np.sum(client.request(pixels).traffic, axis=0)
+                for name, request in rows.items():
+                    began = time.perf_counter()
+                    traffic[name] = request()
                     seconds[name].append(time.perf_counter() - began)
                     bar.update()
-    best = {name: min(times[1:]) for name, times in seconds.items()}
-    print(f"{describe_machine()}\n\n| Lever | Seconds | Ratio | MB | Messages |")
-    print("| --- | ---: | ---: | ---: | ---: |")
-    first, *_, today, last = rows
+    usual = {name: median(times[1:]) for name, times in seconds.items()}
+    print(f"{describe_machine()}; {threads_each()} for each server, in every row\n")
+    print("| Lever | Seconds (range) | To the release | To no lever | MB | Messages |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    first, plain, *_, today, last = rows
     for name, (messages, size) in traffic.items():
-        ratio = best[name] / best[first]
-        print(f"| {name} | {best[name]:.1f} | {ratio:.2f} | {size / 1e6:.0f} | {messages:,} |")
-    print(f"\nTargets: a ratio of at most {MOST_TIME}, and {MOST_MEGABYTES} MB.")
-    print(f"Against {today}, the ratio is {best[last] / best[today]:.2f}.")
-    sys.exit(best[last] / best[first] > MOST_TIME or int(traffic[last][1]) / 1e6 > MOST_MEGABYTES)
+        times, middle = seconds[name][1:], usual[name]
+        print(
+            f"| {name} | {middle:.1f} ({min(times):.1f} to {max(times):.1f}) "
+            f"| {middle / usual[first]:.2f} | {middle / usual[plain]:.2f} "
+            f"| {size / 1e6:.0f} | {messages:,} |"
+        )
+    print(f"\nTargets: at most {MOST_TIME} of the release's time, and {MOST_MEGABYTES} MB.")
+    print(f"Against {today}, the ratio is {usual[last] / usual[today]:.2f}.")
+    sys.exit(usual[last] / usual[first] > MOST_TIME or traffic[last][1] / 1e6 > MOST_MEGABYTES)
 
 
 def overflow(args):
@@ -137,7 +213,7 @@ def main():
     parser.add_argument("--model", default="private")
     commands = parser.add_subparsers(required=True)
     costing, ranging = commands.add_parser("cost"), commands.add_parser("range")
-    costing.add_argument("--rounds", type=int, default=2)
+    costing.add_argument("--rounds", type=int, default=5)
     costing.set_defaults(run=cost)
     ranging.add_argument("folders", type=Path, nargs="+")
     ranging.set_defaults(run=overflow)
