@@ -14,7 +14,7 @@ from spu.utils import simulation
 from veilcap.base.errors import VeilcapError
 from veilcap.models.search import _forbidden
 from veilcap.private import decoder, engine
-from veilcap.private.encoder import HALF, HEAVIEST_FILTER, Convolution
+from veilcap.private.encoder import FULL, HALF, HEAVIEST_FILTER, Convolution
 from veilcap.private.offer import Offer
 from veilcap.private.shares import ONE, RING, join, narrow, split, to_fixed, widen
 from veilcap.text.vocabulary import END
@@ -60,10 +60,12 @@ def test_spu_lays_public_numbers_out_as_we_do():
     assert (ours.meta, ours.share_chunks) == (theirs.meta, theirs.share_chunks)
 
 
-def test_a_local_convolution_equals_the_stock_one():
+@pytest.mark.parametrize("ring", [HALF, FULL])
+def test_a_local_convolution_equals_the_stock_one(ring):
     rng = np.random.default_rng(0)
     maps, weights, bias = (rng.normal(size=x).astype("f") for x in [(2, 7, 7, 3), (3, 3, 3, 4), 4])
-    ours = Convolution(to_fixed(weights).astype(np.int32), to_fixed(bias) * ONE, 2, 1)
+    fixed = to_fixed(weights).astype(np.int32)
+    ours = Convolution(fixed, to_fixed(bias) * ring.one, 2, 1, ring.limbs(fixed))
 
     def stock(maps):
         layout = "NHWC", "HWIO", "NHWC"
@@ -71,15 +73,31 @@ def test_a_local_convolution_equals_the_stock_one():
         return convolve(maps, weights, (2, 2), [(1, 1)] * 2, dimension_numbers=layout) + bias
 
     expected = simulation.sim_jax(simulation.Simulator(3, engine.configuration()), stock)(maps)
-    found = join([ours(share, rank) for rank, share in enumerate(split(maps))]) / ONE
+    shares = split(maps * (ring.one // ONE))
+    found = join([ours(share, rank) for rank, share in enumerate(shares)]) / ring.one
     assert found == pytest.approx(expected, abs=2e-4)
 
 
-def test_a_local_convolution_is_exact_for_the_heaviest_filter():
-    weights = np.full((3, 3, 1, 1), (HEAVIEST_FILTER - 1) // 9, np.int32)
-    largest = np.full((1, 3, 3, 1, 2), 2**64 - 1, RING)
-    found = Convolution(weights, np.zeros(1, np.int64), 1, 0)(largest, 0)
-    assert found.ravel().tolist() == [-int(weights.sum()) % 2**64] * 2
+@pytest.mark.parametrize(
+    ("ring", "total", "limbs"),
+    [(FULL, HEAVIEST_FILTER, 3), (FULL, 2**21, 2), (HALF, 2**27, 3), (HALF, 2**26, 2)],
+)
+def test_a_local_convolution_is_exact_for_the_heaviest_filter(ring, total, limbs):
+    """Or two servers with unlike processors could disagree about the part that both hold."""
+    weights = np.full((3, 3, 1, 1), (total - 1) // 9 - 1 | 1, np.int32)
+    convolve = Convolution(weights, np.zeros(1, np.int64), 1, 0, ring.limbs(weights))
+    assert len(convolve.limbs) - 1 == limbs
+    step = ring.one // ONE
+    found = convolve(np.full((1, 3, 3, 1, 2), 2**64 - step, RING), 0)
+    assert found.ravel().tolist() == [-step * int(weights.sum()) % 2**64] * 2
+
+
+def test_the_bits_that_a_convolution_drops_leave_no_bias():
+    weights = np.full((1, 1, 1, 1), ONE, np.int32)
+    convolve = Convolution(weights, np.zeros(1, np.int64), 1, 0, HALF.limbs(weights))
+    shares = split(np.zeros((1, 100, 100, 1)))
+    errors = join([convolve(share, rank) for rank, share in enumerate(shares)]) / HALF.one * ONE
+    assert abs(errors.mean()) < 0.05 < np.abs(errors).max() <= 1.5
 
 
 def test_the_sigmoid_is_close_everywhere(folded):
@@ -93,6 +111,12 @@ def test_the_tournament_picks_the_first_largest(count):
     scores = np.random.default_rng(count).integers(-3, 3, (50, count)).astype("f")
     scores[0], scores[0, -1] = -decoder.RULED_OUT, 1 - decoder.RULED_OUT
     assert np.array_equal(jax.jit(decoder.best)(scores), np.eye(count)[scores.argmax(1)])
+
+
+def test_the_tournament_compiles_to_no_chain_of_gates():
+    """Each gate is a round. There is one for each level, and two join the levels."""
+    code = engine.compile_for({}, decoder.best, split(np.zeros((1, 11**3)))[:1], None).code
+    assert code.count(b"= pphlo.and ") == 5
 
 
 @pytest.mark.parametrize("run", [1, 2, 3, 4, 20])

@@ -147,7 +147,8 @@ def _winners(values: Array) -> Array:
     is_earlier = (np.arange(size) + shifts[:, None] < size).astype(np.float32)
     won = rivals - values[..., None, :] < is_earlier / ONE
     mirrored = [~jnp.roll(won[..., shift - 1, :], shift, -1) for shift in shifts.tolist()]
-    return jnp.concatenate([won, jnp.stack(mirrored, axis=-2)], axis=-2).all(-2)
+    # XLA would turn `all` of a concatenation into a chain, with a round for each link.
+    return (won & jnp.stack(mirrored, axis=-2)).all(-2)
 
 
 def _summarise(logits: Array, chosen: Array) -> Array:

@@ -17,10 +17,7 @@ from veilcap.private.comparing import maximum, relu
 from veilcap.private.engine import AnyShare, Engine
 from veilcap.private.shares import ONE, RING, Share, add_public, narrow, widen
 
-# A share is cut into limbs of 22 bits, so that a float64 product is exact: 22 + 31 = 53.
-_LIMB_BITS = 22
-_LIMB_STARTS = np.arange(0, 64, _LIMB_BITS, dtype=RING).reshape(-1, 1, 1, 1, 1)
-HEAVIEST_FILTER = 2**31  # the sum of its weights' magnitudes, in fixed point
+HEAVIEST_FILTER = 2**31  # the sum of its weights' magnitudes, in fixed point: three limbs serve
 
 
 class Ring(NamedTuple):
@@ -33,6 +30,14 @@ class Ring(NamedTuple):
     def largest(self) -> int:
         """Of an activation. SPU's rounding needs two spare bits of the 64."""
         return int(2**62 // (self.one * ONE))
+
+    def limbs(self, weights: NDArray[np.int32]) -> tuple[int, ...]:
+        """The bits at which to cut a share, so that each limb's float64 product is exact.
+
+        A map's fraction bits past the 18th hold only noise. Without them two limbs often serve.
+        """
+        heaviest = int(np.abs(weights).sum((0, 1, 2), dtype=np.int64).max())
+        return (*range((self.one // ONE).bit_length() - 1, 64, 53 - heaviest.bit_length()), 64)
 
     def enter(self, sums: Share) -> AnyShare:
         return narrow(sums) if self.bits == 32 else sums
@@ -51,6 +56,7 @@ class Convolution(NamedTuple):
     bias: NDArray[np.int64]  # with the result's fraction bits
     stride: int
     padding: int
+    limbs: tuple[int, ...]  # see `Ring.limbs`
 
     def __call__(self, share: Share, rank: int) -> Share:
         weights = self.weights.reshape(-1, len(self.bias)).astype(np.float64)
@@ -59,14 +65,16 @@ class Convolution(NamedTuple):
         return result
 
     def _on_photo(self, share: Share, weights: NDArray[np.float64]) -> Share:
-        limbs = (np.moveaxis(share, -1, 0) >> _LIMB_STARTS) & (2**_LIMB_BITS - 1)
+        cuts = np.array(self.limbs, RING).reshape(-1, 1, 1, 1, 1)
+        starts, rounded = cuts[:-1], np.moveaxis(share, -1, 0) + 2 ** self.limbs[0] // 2
+        limbs = (rounded >> starts) & (2 ** np.diff(cuts, axis=0) - 1)
         edges = [(0, 0)] * 2 + [(self.padding, self.padding)] * 2 + [(0, 0)]
         padded = np.pad(limbs.astype(np.float64, order="C"), edges)
         windows = sliding_window_view(padded, self.weights.shape[:3], axis=(2, 3, 4))
         windows = windows[:, :, :: self.stride, :: self.stride, 0]  # (limbs, 2, rows, columns, …)
         products = windows.reshape(-1, len(weights)) @ weights
         whole = products.astype(np.int64).view(RING).reshape(*windows.shape[:4], -1)
-        total: Share = (whole << _LIMB_STARTS).sum(0)
+        total: Share = (whole << starts).sum(0)
         return np.moveaxis(total, 0, -1)
 
 

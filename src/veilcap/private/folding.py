@@ -166,7 +166,7 @@ def _convolutions(
             if not np.abs(weights).sum((0, 1, 2)).max() * ONE < HEAVIEST_FILTER - weights.size:
                 raise _ShapeError("its encoder's weights are too large for fixed point")
             fixed = to_fixed(weights).astype(np.int32, order="C")
-            yield Convolution(fixed, to_fixed(bias) * ring.one, stride, padding)
+            yield Convolution(fixed, to_fixed(bias) * ring.one, stride, padding, ring.limbs(fixed))
 
 
 def decoder_weights(model: Model) -> dict[str, NDArray[np.float32]]:

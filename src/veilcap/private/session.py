@@ -126,8 +126,10 @@ class Session:
         self, pipe: Connection, computation: bytes, task: Task, compiled: Compiled
     ) -> None:
         with pipe:
-            pipe.send_bytes(computation)
             pipe.send(task)
+            # As a stream, since a message of this size would be copied several times.
+            with open(pipe.fileno(), "wb", closefd=False) as stream:
+                stream.write(computation)
             if isinstance(reply := pipe.recv(), str):
                 raise VeilcapError(f"{_WORKER} failed ({reply})")
             compiled.update(reply[1])
