@@ -84,12 +84,12 @@ def test_a_local_convolution_equals_the_stock_one(ring):
 )
 def test_a_local_convolution_is_exact_for_the_heaviest_filter(ring, total, limbs):
     """Or two servers with unlike processors could disagree about the part that both hold."""
-    weights = np.full((3, 3, 1, 1), (total - 1) // 9 - 1 | 1, np.int32)
-    convolve = Convolution(weights, np.zeros(1, np.int64), 1, 0, ring.limbs(weights))
+    weights = np.full((3, 3, 1, 2), [1, -((total - 1) // 9 - 1 | 1)], np.int32)
+    convolve = Convolution(weights, np.zeros(2, np.int64), 1, 0, ring.limbs(weights))
     assert len(convolve.limbs) - 1 == limbs
     step = ring.one // ONE
     found = convolve(np.full((1, 3, 3, 1, 2), 2**64 - step, RING), 0)
-    assert found.ravel().tolist() == [-step * int(weights.sum()) % 2**64] * 2
+    assert found[0, 0, 0].tolist() == [[-step * int(x) % 2**64] * 2 for x in weights.sum((0, 1, 2))]
 
 
 def test_the_bits_that_a_convolution_drops_leave_no_bias():

@@ -148,7 +148,7 @@ def _winners(values: Array) -> Array:
     won = rivals - values[..., None, :] < is_earlier / ONE
     mirrored = [~jnp.roll(won[..., shift - 1, :], shift, -1) for shift in shifts.tolist()]
     # XLA would turn `all` of a concatenation into a chain, with a round for each link.
-    return (won & jnp.stack(mirrored, axis=-2)).all(-2)
+    return jnp.all(won & jnp.stack(mirrored, axis=-2), -2)
 
 
 def _summarise(logits: Array, chosen: Array) -> Array:

@@ -105,8 +105,8 @@ def work(pipe: Connection) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for stream in (1, 2):  # whatever SPU prints stays out of the server's log
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-    with open(pipe.fileno(), "rb", closefd=False) as stream:
-        task, computation = pipe.recv(), pickle.load(stream)
+    with open(pipe.fileno(), "rb", closefd=False) as pickled:
+        task, computation = pipe.recv(), pickle.load(pickled)
     threading.Thread(target=_end_with_server, args=(pipe, task.sockets[0].parent)).start()
     try:
         engine = Engine(task.rank, task.sockets, task.compiled)
