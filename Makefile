@@ -4,6 +4,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # The versions that development and CI use, on every system. `make lock` renews them.
 LOCK := --constraint "$(CURDIR)/constraints.txt"
 INSTALL := $(BIN)/python -m pip install $(LOCK)
+METADATA := pyproject.toml constraints.txt src/veilcap/__init__.py
 EXTRAS := codecs,dev,heic,ocr,parquet,pdf,private,raw,ray,s3,serve
 PACKAGES := age chromium firefox-esr iproute2 libimage-exiftool-perl openssl strace \
 	webkit2gtk-driver xvfb
@@ -50,10 +51,10 @@ lock: setup
 		$(INSTALL) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu \
 		torch torchvision || echo "torch's CPU build is out of reach, so the larger one is used."
 
-.venv/.installed: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+.venv/.installed: $(METADATA) | .venv/pyvenv.cfg
 	$(INSTALL) -e .
 	touch $@
 
-.venv/.with-extras: pyproject.toml constraints.txt | .venv/pyvenv.cfg
+.venv/.with-extras: $(METADATA) | .venv/pyvenv.cfg
 	$(INSTALL) -e '.[$(EXTRAS)]'
 	touch $@ .venv/.installed

@@ -59,7 +59,7 @@ def main() -> None:
 
         venv.create(light := folder / "light", with_pip=True)
         run(light / "bin" / "pip", "install", "--no-compile", *sys.argv[1:], CHECKOUT / "client")
-        run(light / "bin" / "python", "-c", "import veilcap.private.client")
+        run(light / "bin" / "python", "-c", "import veilcap.private.client; veilcap.__version__")
         run(light / "bin" / "veilcap-client", "--help")
         if any(light.rglob("*.safetensors")):
             sys.exit("the light client holds weights")

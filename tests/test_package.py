@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -45,3 +46,4 @@ def test_light_commands_never_import_torch(drawings, tmp_path):
 def test_the_version_is_printed(cli):
     result = cli("--version")
     assert (result.code, result.out) == (0, f"veilcap {veilcap.__version__}\n")
+    assert veilcap.__version__ == version("veilcap")

@@ -6,12 +6,5 @@ They are imported on first use, so that encrypting and scoring never load torch.
 
 import lazy_loader
 
-_getattr, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
-
-
-def __getattr__(name: str) -> object:
-    if name == "__version__":
-        from importlib.metadata import version
-
-        return version("veilcap")
-    return _getattr(name)
+__version__ = "0.1.0"
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

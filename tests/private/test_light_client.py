@@ -49,7 +49,7 @@ def test_its_requirements_are_veilcaps_own():
     assert set(CLIENT["dependencies"]) < set(WHOLE["dependencies"])
     for extra, needed in CLIENT["optional-dependencies"].items():
         assert needed == WHOLE["optional-dependencies"][extra]
-    assert [CLIENT[x] == WHOLE[x] for x in ("version", "requires-python")] == [True, True]
+    assert CLIENT["requires-python"] == WHOLE["requires-python"]
 
 
 def test_it_captions_a_vault_and_knows_a_blank(light, cli, plain, drawings, age_key, tmp_path):

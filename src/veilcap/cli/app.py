@@ -8,6 +8,7 @@ from typing import Annotated, TextIO
 
 import typer
 
+from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.cli import (
     audit,
@@ -61,9 +62,7 @@ app.add_typer(private.app, name="private")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"veilcap {version('veilcap')}")
+        typer.echo(f"veilcap {__version__}")
         raise typer.Exit
 
 
