@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from itertools import islice
+from threading import current_thread
 from typing import TypeVar
 
 Task = TypeVar("Task")
@@ -23,7 +24,7 @@ def prefetch(
         yield from ((task, partial(work, task)) for task in tasks)
         return
     started: deque[tuple[Task, Callable[[], Value]]] = deque()
-    pool = ThreadPoolExecutor(threads)
+    pool, caller = ThreadPoolExecutor(threads), current_thread()
     try:
         for task in tasks:
             # A copy of the context, so that secret work stays marked.
@@ -33,7 +34,8 @@ def prefetch(
         while started:
             yield started.popleft()
     except BaseException:
-        pool.shutdown(cancel_futures=True)
+        # The garbage collector may close this on a thread that the work needs, such as fsspec's.
+        pool.shutdown(wait=current_thread() is caller, cancel_futures=True)
         raise
     pool.shutdown(wait=False)  # the last calls may be yet to come
 
