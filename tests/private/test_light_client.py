@@ -12,10 +12,10 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 
 CHECKOUT = Path(__file__).parents[2]
-CLIENT, WHOLE = (
-    tomllib.loads((x / "pyproject.toml").read_text())["project"]
-    for x in (CHECKOUT / "client", CHECKOUT)
-)
+PROJECTS = {
+    x: tomllib.loads((x / "pyproject.toml").read_text()) for x in (CHECKOUT / "client", CHECKOUT)
+}
+CLIENT, WHOLE = (x["project"] for x in PROJECTS.values())
 WITHOUT = """
 import sys
 sys.modules |= dict.fromkeys(sys.argv[1].split())
@@ -50,6 +50,11 @@ def test_its_requirements_are_veilcaps_own():
     for extra, needed in CLIENT["optional-dependencies"].items():
         assert needed == WHOLE["optional-dependencies"][extra]
     assert CLIENT["requires-python"] == WHOLE["requires-python"]
+    client, whole = (
+        folder / x["tool"]["hatch"]["version"]["path"] for folder, x in PROJECTS.items()
+    )
+    assert client.samefile(whole)
+    assert "version" in set(CLIENT["dynamic"]) & set(WHOLE["dynamic"])
 
 
 def test_it_captions_a_vault_and_knows_a_blank(light, cli, plain, drawings, age_key, tmp_path):

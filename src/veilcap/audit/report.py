@@ -6,12 +6,12 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 from typing import cast
 
 import numpy as np
 
+from veilcap import __version__
 from veilcap.audit.findings import Exhibit, Finding, examine, untried
 from veilcap.audit.groups import Group, Sample
 from veilcap.audit.learning import LEARN_FROM
@@ -151,7 +151,7 @@ def audit_sources(
     document = {
         "format": FORMAT,
         "version": VERSION,
-        "veilcap": version("veilcap"),
+        "veilcap": __version__,
         "files": sample.listed,
         "examined": sample.examined,
         "groups": [finding.entry for finding in findings],

@@ -4,9 +4,9 @@ import hashlib
 import json
 import logging
 from collections.abc import Mapping, Sequence
-from importlib.metadata import version
 from itertools import islice
 
+from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.metrics import bleu, cider, rouge
@@ -67,7 +67,7 @@ class References:
     def _signature(self, *, meteor: bool) -> str:
         fewest, most = self._ngrams.per_image.min(), self._ngrams.per_image.max()
         fields = {
-            "veilcap": version("veilcap"),
+            "veilcap": __version__,
             "as": "pycocoevalcap-1.2",
             "tok": "ptb",
             "meteor": "1.5" if meteor else "no",

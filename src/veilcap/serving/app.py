@@ -2,7 +2,6 @@
 
 import secrets
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
+from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers import OPTICAL
 from veilcap.ciphers.damage import Damage
@@ -44,7 +44,7 @@ def create_app(service: Service, token: str | None, shelf: Shelf | None = None) 
     app = FastAPI(
         title="veilcap",
         summary="Captions photos and ciphertexts.",
-        version=version("veilcap"),
+        version=__version__,
         docs_url=None,  # FastAPI's own pages load their scripts from another site
         redoc_url=None,
         redirect_slashes=False,

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
+from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.datasets.selection import take_split
 from veilcap.evaluation.evaluate import BEST_SENTENCE, CONTROL_LABELS, OTHER_INPUTS
@@ -34,7 +34,7 @@ def summarise(plan: Plan, results: Mapping[str, Result], failures: Mapping[str, 
     return {
         "format": FORMAT,
         "version": plan.version,
-        "veilcap": version("veilcap"),
+        "veilcap": __version__,
         "study": plan.study.name,
         "title": plan.study.title,
         "budget": plan.study.budget,

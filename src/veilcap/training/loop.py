@@ -12,11 +12,11 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import reduce
-from importlib.metadata import version
 from typing import Any
 
 import torch
 
+from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.base.progress import progress
 from veilcap.captioning.features import FeatureStore
@@ -73,7 +73,7 @@ class Trainer:
         self, folder: RunFolder, validate: Callable[[], dict[str, float]], data_digest: str
     ) -> dict[str, Any]:
         """Train to the end, from the saved state if there is one. Returns the best log entry."""
-        stamp = {"veilcap": version("veilcap"), "data": data_digest}
+        stamp = {"veilcap": __version__, "data": data_digest}
         if self.world.on_rank_zero(folder.state.exists):
             self._restore(folder, stamp)
         while not self._should_stop():
