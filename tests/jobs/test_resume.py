@@ -122,9 +122,10 @@ def test_a_job_killed_at_any_step_ends_as_if_it_never_was(
 def test_a_really_killed_command_goes_on(caption, photo_run, drawings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(drawings / "photos", "photos")
-    os.mkfifo("last.png")  # holds the job until it is killed
+    os.mkfifo("last.png")  # it fails, and so is left for the resumed job
     arguments = ["photos", "last.png", "--format", "jsonl", "-o", "out"]
-    script = "import veilcap.cli, veilcap.jobs.journal as j; j.SHORTEST_WAIT = 0\n"
+    script = "import signal, veilcap.cli, veilcap.jobs.journal as j; j.SHORTEST_WAIT = 0\n"
+    script += "j.Journal.publish = lambda *_, **__: signal.pause()\n"  # held until it is killed
     command = [sys.executable, "-c", script + "veilcap.cli.main()", "caption", "-m", photo_run]
     with subprocess.Popen([*command, *arguments]) as process:
         try:
