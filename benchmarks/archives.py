@@ -21,8 +21,8 @@ from veilcap.captioning.predictor import Caption, Outcome, Predictor
 from veilcap.jobs.contract import Captioning, Policy
 from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.sidecars import Sidecars
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.models.names import open_model
-from veilcap.pictures.formats import PHOTO_SUFFIXES
 from veilcap.storage.finding import find_sources
 
 LATENCY = 0.05  # seconds, about that of a distant object store

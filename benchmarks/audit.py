@@ -26,8 +26,8 @@ import veilcap
 from veilcap.base.files import write_atomic
 from veilcap.base.progress import progress
 from veilcap.ciphers.transforms import NAMES, Transform
-from veilcap.pictures.decoding import as_pixels
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.decoding import as_pixels
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.finding import find_sources
 
 DOCS = Path(__file__).parents[1] / "docs"

@@ -19,7 +19,7 @@ from veilcap.audit.pairs import learn_from_pairs
 from veilcap.ciphers.damage import Damage
 from veilcap.ciphers.drpe import Ciphertext, decrypt, encrypt
 from veilcap.ciphers.research.built_in import BUILT_IN
-from veilcap.pictures.decoding import as_pixels
+from veilcap.media.decoding import as_pixels
 from veilcap.studies.plan import PUBLIC_KEY
 
 COUNTS, TRIALS = (2, 3, 4, 5, 6, 8, 16), 10

@@ -24,7 +24,7 @@ from veilcap.index.database import Database
 from veilcap.index.entries import FILES
 from veilcap.jobs import indexing
 from veilcap.jobs.contract import Policy
-from veilcap.models.tuned.model import TunedModel
+from veilcap.models.smolvlm.model import TunedModel
 from veilcap.storage.finding import find_sources
 
 PHOTOS = 120

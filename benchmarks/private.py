@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from veilcap.pictures.decoding import read_photo
+from veilcap.media.decoding import read_photo
 from veilcap.private.engine import compile_for
 from veilcap.private.local import local_cluster
 from veilcap.private.offer import Prepared

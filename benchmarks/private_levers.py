@@ -186,8 +186,8 @@ def cost(args):
 
 
 def overflow(args):
+    from veilcap.media.decoding import as_pixels
     from veilcap.models.folder import StoredModel
-    from veilcap.pictures.decoding import as_pixels
     from veilcap.private.folding import largest_activation, probe_pictures
 
     model = StoredModel(args.model).model

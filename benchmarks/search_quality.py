@@ -18,8 +18,8 @@ from machine import describe_machine
 import veilcap
 from veilcap.base.threads import chunks
 from veilcap.datasets import ReadOptions, read_dataset
-from veilcap.models.tuned.embedder import Embedder
-from veilcap.pictures.decoding import as_pixels
+from veilcap.media.decoding import as_pixels
+from veilcap.models.smolvlm.embedder import Embedder
 
 sys.path.append(str(Path(__file__).parents[1] / "tools"))
 import public_sets

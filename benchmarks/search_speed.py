@@ -29,8 +29,8 @@ from veilcap.index.database import Database
 from veilcap.index.vectors import pack
 from veilcap.jobs.contract import Policy
 from veilcap.jobs.indexing import Indexing, IndexJob
-from veilcap.models.tuned.embedder import Embedder
-from veilcap.pictures.decoding import as_pixels
+from veilcap.media.decoding import as_pixels
+from veilcap.models.smolvlm.embedder import Embedder
 from veilcap.storage.finding import find_sources
 
 BALANCED = "--model", "balanced"

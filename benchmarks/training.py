@@ -29,8 +29,8 @@ from torch import nn
 
 from veilcap.captioning.pipeline import InputPipeline
 from veilcap.datasets import read_dataset
+from veilcap.media.decoding import as_pixels
 from veilcap.models.backends.runtime import Runtime
-from veilcap.pictures.decoding import as_pixels
 from veilcap.text.vocabulary import END, PAD, START, Vocabulary
 from veilcap.training.recipe import load_recipe
 from veilcap.training.train import train_recipe

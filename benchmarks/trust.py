@@ -22,10 +22,10 @@ from veilcap.captioning.items import Item
 from veilcap.captioning.predictor import Predictor
 from veilcap.captioning.reporting import reported
 from veilcap.datasets import ReadOptions, read_dataset
+from veilcap.media.decoding import Within, as_pixels
+from veilcap.media.ocr import LONGEST_SIDE, TextReader
 from veilcap.metrics import References
 from veilcap.models.names import open_model
-from veilcap.pictures.decoding import Within, as_pixels
-from veilcap.pictures.ocr import LONGEST_SIDE, TextReader
 from veilcap.storage.sources import Source
 
 sys.path.append(str(Path(__file__).parents[1] / "tools"))

@@ -15,7 +15,7 @@ from pathlib import Path
 from machine import describe_machine
 
 import veilcap
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.finding import find_sources
 
 VEILCAP = [sys.executable, "-m", "veilcap"]

@@ -8,8 +8,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from veilcap.models.tuned.model import TunedModel
-from veilcap.models.tuned.spec import Spec
+from veilcap.models.smolvlm.model import TunedModel
+from veilcap.models.smolvlm.spec import Spec
 
 SENTENCES = [
     'A red dog sits in Paris, possibly injured, near a sign that says "stop" for $4.99.',

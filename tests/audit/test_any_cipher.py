@@ -11,7 +11,7 @@ from veilcap.audit.measures import ssim
 from veilcap.audit.specimens import from_picture
 from veilcap.ciphers.research.built_in import BUILT_IN
 from veilcap.ciphers.research.keys import ResearchKey
-from veilcap.pictures.decoding import as_pixels
+from veilcap.media.decoding import as_pixels
 from veilcap.storage.sources import Source
 
 SECRET = bytes(32)

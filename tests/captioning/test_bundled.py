@@ -12,11 +12,11 @@ import pytest
 from drawings import write_dataset
 
 import veilcap
+from veilcap.media.decoding import as_pixels
 from veilcap.models.backends.hardware import int8_is_fast
 from veilcap.models.doubt import ConceptCheck
 from veilcap.models.folder import ALIASES, BUNDLED, StoredModel
 from veilcap.models.names import open_model
-from veilcap.pictures.decoding import as_pixels
 
 PHOTOS = Path(__file__).parents[2] / "examples" / "photos"
 SUBJECTS = {"cat.jpg": "cat", "coffee.jpg": "cup"}

@@ -12,13 +12,13 @@ from veilcap.captioning.features import CachedFeatures, PhotoView
 from veilcap.captioning.pipeline import InputPipeline
 from veilcap.captioning.reader import Reader
 from veilcap.ciphers.damage import Damage
+from veilcap.media.decoding import as_planes
+from veilcap.media.formats import PHOTO_SUFFIXES
+from veilcap.media.views import apply_view
 from veilcap.models.backends.encoding import FrozenEncoder
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import COLOUR, EncoderSettings, InputSettings
 from veilcap.models.encoder import Encoder
-from veilcap.pictures.decoding import as_planes
-from veilcap.pictures.formats import PHOTO_SUFFIXES
-from veilcap.pictures.views import apply_view
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
 

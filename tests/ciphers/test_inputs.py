@@ -7,7 +7,7 @@ import pytest
 
 from veilcap.base.errors import VeilcapError
 from veilcap.cli.job_options import gather_inputs
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.formats import PHOTO_SUFFIXES
 
 pytestmark = pytest.mark.usefixtures("desk")
 

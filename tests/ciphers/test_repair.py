@@ -9,7 +9,7 @@ import veilcap
 from veilcap.audit.measures import psnr
 from veilcap.ciphers.damage import Damage
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import as_pixels
+from veilcap.media.decoding import as_pixels
 
 PHOTOS = sorted((Path(__file__).parents[2] / "examples" / "photos").glob("*.jpg"))
 CAT = as_pixels(PHOTOS[1], 96)

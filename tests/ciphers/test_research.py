@@ -11,7 +11,7 @@ import veilcap
 from veilcap.ciphers import cipher_for, load_key
 from veilcap.ciphers.research.built_in import BUILT_IN
 from veilcap.ciphers.research.keys import ResearchKey
-from veilcap.pictures.decoding import as_pixels
+from veilcap.media.decoding import as_pixels
 from veilcap.storage.sources import Source
 
 SECRET = bytes(range(32))

@@ -7,7 +7,7 @@ import roll_cipher
 from veilcap import FormatError, WrongKeyError, register_cipher
 from veilcap.ciphers import CIPHERS, cipher_for, cipher_named, cipher_of, load_key, plain_name
 from veilcap.ciphers.research.built_in import BUILT_IN
-from veilcap.pictures.decoding import as_pixels, encode_picture
+from veilcap.media.decoding import as_pixels, encode_picture
 from veilcap.storage.sources import Source
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8)

@@ -14,9 +14,9 @@ from PIL import ExifTags, Image
 import veilcap
 from veilcap.datasets import read_dataset
 from veilcap.index import library, vectors
-from veilcap.models.tuned.matcher import Matcher
-from veilcap.pictures.ocr import TextReader
-from veilcap.pictures.xmp import Packet
+from veilcap.media.ocr import TextReader
+from veilcap.media.xmp import Packet
+from veilcap.models.smolvlm.matcher import Matcher
 
 SUFFIXES = {"text": "txt", "coco": "json"}
 VISIBLE = {"a.png": "INVOICENO:4821-B\nCafé Müller", "b.png": "Invoice 7730\n东京车站"}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from programs import program
 
-from veilcap.pictures.xmp import Packet
+from veilcap.media.xmp import Packet
 
 STORED = Path(__file__).parents[1] / "fixtures" / "xmp"
 ALT, DESCRIPTION = "XMP-iptcCore:AltTextAccessibility", "XMP-dc:Description"

@@ -15,7 +15,7 @@ import veilcap
 from veilcap.captioning import reporting
 from veilcap.captioning.predictor import Outcome
 from veilcap.models.names import open_model
-from veilcap.models.tuned.spec import Kind
+from veilcap.models.smolvlm.spec import Kind
 from veilcap.models.vlm import PROMPT
 
 

@@ -6,8 +6,8 @@ from PIL import Image
 from tiny_models import TOWER, shaken
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from veilcap.media.decoding import as_pixels
 from veilcap.models.names import open_model
-from veilcap.pictures.decoding import as_pixels
 
 WORDS = ["<pad>", "<s>", "</s>", "<unk>", "<image>", "a", "photo", "of", "dog", "cat", "red", "bed"]
 IDS = {"vocab_size": len(WORDS), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}

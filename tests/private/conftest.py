@@ -3,7 +3,7 @@ import pytest
 from rig import require_private
 
 import veilcap
-from veilcap.pictures.decoding import read_photo
+from veilcap.media.decoding import read_photo
 
 require_private()
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from veilcap.audit.solver import Planes
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 
 Shift = tuple[int, int]  # where the photo's top left corner lies in a recovered picture
 

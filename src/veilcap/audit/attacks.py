@@ -16,7 +16,7 @@ from veilcap.audit.solver import Planes
 from veilcap.audit.specimens import Specimen
 from veilcap.ciphers.drpe import Lens
 from veilcap.ciphers.regions import patches
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 Photos = Mapping[Specimen, Pixels]
 _LEAST_RIGHT = 0.5  # of another photo's values, for the attack by pairs to count

@@ -13,7 +13,7 @@ from veilcap.audit.measures import Json, measure, usual_figures, views_of
 from veilcap.audit.specimens import Specimen
 from veilcap.audit.visible import find_visible
 from veilcap.ciphers.drpe import Lens
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 RECOVERED, NOT_RECOVERED = "recovered", "not recovered"
 PARTLY_CLEAR, CLEAR = "partly in the clear", "in the clear"

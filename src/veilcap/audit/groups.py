@@ -13,8 +13,8 @@ from veilcap.base.progress import progress
 from veilcap.ciphers.drpe import ciphertext as drpe
 from veilcap.ciphers.research import ciphertext as research
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field
-from veilcap.pictures.formats import is_picture
+from veilcap.media.decoding import Field
+from veilcap.media.formats import is_picture
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from veilcap.base.progress import progress
 from veilcap.ciphers.drpe import Ciphertext, Lens
 from veilcap.ciphers.drpe.lens import is_lens_file
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import HEAD_BYTES, Source
 

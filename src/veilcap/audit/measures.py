@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from veilcap.ciphers import as_array_cipher, cipher_for
 from veilcap.ciphers.array_cipher import ArrayKey
-from veilcap.pictures.decoding import Picture, Pixels
+from veilcap.media.decoding import Picture, Pixels
 
 Json = dict[str, Any]
 LABELS = {

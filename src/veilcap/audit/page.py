@@ -8,7 +8,7 @@ import numpy as np
 from veilcap.audit.findings import LEAST_CLEAR, Finding
 from veilcap.audit.measures import LABELS, Json, figure
 from veilcap.base.pages import data_url, render
-from veilcap.pictures.decoding import Pixels, encode_picture
+from veilcap.media.decoding import Pixels, encode_picture
 
 _LARGE, _SMALL = 320, 64  # the longer side of a picture on the page
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 LEAST_PAIRS, PAIRS = 2, 16
 TRIED = "a fixed permutation with a key stream (XOR or addition, chained or not), from known pairs"

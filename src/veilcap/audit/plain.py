@@ -10,8 +10,8 @@ from veilcap.audit.specimens import Specimen, stem_of
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.datasets.matching import NameIndex
-from veilcap.pictures.decoding import Pixels, as_pixels
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.decoding import Pixels, as_pixels
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
 

@@ -28,7 +28,7 @@ from veilcap.captioning.pipeline import GivenKey, InputPipeline
 from veilcap.ciphers import as_array_cipher, cipher_for
 from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Pixels, as_pixels, encode_picture
+from veilcap.media.decoding import Pixels, as_pixels, encode_picture
 from veilcap.storage.finding import find_sources, is_litter
 from veilcap.storage.sources import Source
 

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 
 Planes = NDArray[np.float32]  # (channels, height, width)
 

@@ -14,9 +14,9 @@ from veilcap.ciphers.drpe.ciphertext import SUFFIX
 from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.research import ciphertext as research
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.arrays import as_levels, read_samples, split_alpha
-from veilcap.pictures.decoding import Field, Picture, Pixels
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.arrays import as_levels, read_samples, split_alpha
+from veilcap.media.decoding import Field, Picture, Pixels
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import Source
 
 SUFFIXES = frozenset({SUFFIX, ".mat", ".npy", ".npz"})  # of what may hold a field

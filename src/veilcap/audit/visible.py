@@ -9,7 +9,7 @@ from scipy import ndimage
 from veilcap.audit.measures import views_of
 from veilcap.audit.specimens import Specimen
 from veilcap.ciphers.regions import Mask
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 _WINDOW, _FAR = 9, 4
 _BLOCKS = range(3, 65)

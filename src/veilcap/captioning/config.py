@@ -8,10 +8,10 @@ from typing import Any
 from veilcap.base.errors import VeilcapError
 from veilcap.captioning.pipeline import InputPipeline
 from veilcap.captioning.reader import Reader
+from veilcap.media.ocr import require_ocr
 from veilcap.models.backends.runtime import check_names
 from veilcap.models.contract import CaptionModel, Engine
 from veilcap.models.description import SearchSettings
-from veilcap.pictures.ocr import require_ocr
 
 
 @dataclass(frozen=True)

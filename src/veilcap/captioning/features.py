@@ -15,11 +15,11 @@ from veilcap.base.threads import chunks, prefetch
 from veilcap.captioning.batching import in_batches
 from veilcap.captioning.feature_cache import FeatureCache, LostShardError
 from veilcap.captioning.reader import Reader
+from veilcap.media.decoding import Picture, as_planes
+from veilcap.media.views import ORIGINAL
 from veilcap.models.backends.encoding import FrozenEncoder
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder import Encoder, Features
-from veilcap.pictures.decoding import Picture, as_planes
-from veilcap.pictures.views import ORIGINAL
 from veilcap.storage.sources import Source
 
 _SHARD_PHOTOS = 128

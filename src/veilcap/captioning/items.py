@@ -11,7 +11,7 @@ from PIL import Image
 
 from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.ciphers.optical import SealedField
-from veilcap.pictures.decoding import Photo
+from veilcap.media.decoding import Photo
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
 

@@ -16,13 +16,13 @@ from veilcap.captioning.items import Item, at_page
 from veilcap.captioning.reader import Reader
 from veilcap.ciphers import unsealed
 from veilcap.ciphers.optical import SealedField
+from veilcap.media.blank import describe_blank
+from veilcap.media.decoding import Picture, encode_picture, read_extent
+from veilcap.media.embedded import OwnWords, find_date_taken, find_own_words
+from veilcap.media.formats import may_have_pages
+from veilcap.media.ocr import LONGEST_SIDE, TextReader
 from veilcap.models.backends import hardware
 from veilcap.models.contract import Answer, AttentionMaps, Engine
-from veilcap.pictures.blank import describe_blank
-from veilcap.pictures.decoding import Picture, encode_picture, read_extent
-from veilcap.pictures.embedded import OwnWords, find_date_taken, find_own_words
-from veilcap.pictures.formats import may_have_pages
-from veilcap.pictures.ocr import LONGEST_SIDE, TextReader
 from veilcap.storage.sources import Source
 from veilcap.storage.url import CONNECTIONS
 

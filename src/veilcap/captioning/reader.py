@@ -20,9 +20,9 @@ from veilcap.ciphers import (
 )
 from veilcap.ciphers.array_cipher import ArrayCipher, Sealed
 from veilcap.ciphers.contract import Cipher
+from veilcap.media.decoding import Photo, Picture, Size, Within, as_pixels
+from veilcap.media.views import ORIGINAL, apply_view
 from veilcap.models.description import InputSettings
-from veilcap.pictures.decoding import Photo, Picture, Size, Within, as_pixels
-from veilcap.pictures.views import ORIGINAL, apply_view
 from veilcap.storage.sources import Source
 
 # Raise this when a change to decoding or resizing alters pixels: it empties the feature cache.

@@ -11,7 +11,7 @@ from veilcap.ciphers.drpe.cipher import Drpe
 from veilcap.ciphers.optical import OpticalCipher
 from veilcap.ciphers.research.cipher import Research
 from veilcap.ciphers.research.plugins import find_functions
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 DEFAULT: Cipher = Age()

@@ -9,7 +9,7 @@ from veilcap.base.errors import VeilcapError, WrongKeyError
 from veilcap.ciphers.contract import Cipher, CipherKey, Conversion
 from veilcap.ciphers.regions import Mask, Regions
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Picture, Pixels
+from veilcap.media.decoding import Picture, Pixels
 from veilcap.storage.sources import Source
 
 DEFAULT_SIZE = 256

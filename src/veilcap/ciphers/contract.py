@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath, write_atomic
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 OTHER_SETTINGS = "Resume with the same settings, use another folder, or pass --overwrite instead."

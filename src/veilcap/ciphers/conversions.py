@@ -16,8 +16,8 @@ from veilcap.ciphers.contract import (
     without_suffix,
 )
 from veilcap.ciphers.regions import Mask, Regions
-from veilcap.pictures.decoding import Pixels, as_pixels, encode_picture, read_extent
-from veilcap.pictures.formats import PHOTO_SUFFIXES
+from veilcap.media.decoding import Pixels, as_pixels, encode_picture, read_extent
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers.hashing import shake
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 
 _MAX_NOISE = 1e6  # far past any use, and far from overflowing complex64
 

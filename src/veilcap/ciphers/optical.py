@@ -6,7 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 from veilcap.base.files import StrPath
 from veilcap.ciphers.array_cipher import ArrayCipher, ArrayKey, Sealed
 from veilcap.ciphers.contract import CipherKey, Conversion
-from veilcap.pictures.decoding import Field, Pixels
+from veilcap.media.decoding import Field, Pixels
 from veilcap.storage.sources import Source
 
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from veilcap.pictures.decoding import Photo
+from veilcap.media.decoding import Photo
 from veilcap.storage.sources import Source
 
 Mask = NDArray[np.bool_]  # (height, width): the pixels to hide

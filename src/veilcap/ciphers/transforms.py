@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.base.errors import FormatError, NewerFormatError, VeilcapError
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 
 _Block = NDArray[np.float64]
 _SAME, _SWAPPED = np.eye(2), np.eye(2)[::-1]

@@ -32,7 +32,7 @@ def fetch(
     names = models or ([] if meteor else ["default"])
     for name in names:
         from veilcap.models.names import open_model
-        from veilcap.models.tuned.embedder import Embedder
+        from veilcap.models.smolvlm.embedder import Embedder
 
         model = (
             Embedder.bundled(encoder_data) if name == "search" else open_model(name, encoder_data)

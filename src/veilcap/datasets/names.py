@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from veilcap.ciphers import INPUT_SUFFIXES, plain_name
-from veilcap.pictures.formats import ORIGINAL_SUFFIXES
+from veilcap.media.formats import ORIGINAL_SUFFIXES
 
 # For building patterns: ".jpg" and its kin.
 _ENDINGS = tuple(sorted(INPUT_SUFFIXES, reverse=True))

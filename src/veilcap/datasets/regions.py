@@ -17,8 +17,8 @@ from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.ciphers.regions import Mask
 from veilcap.datasets.matching import NameIndex
-from veilcap.pictures.arrays import read_samples, split_alpha
-from veilcap.pictures.decoding import Photo, as_pixels
+from veilcap.media.arrays import read_samples, split_alpha
+from veilcap.media.decoding import Photo, as_pixels
 from veilcap.storage.sources import Source
 from veilcap.text.reading import json_values, read_text
 

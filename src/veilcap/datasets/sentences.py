@@ -6,8 +6,8 @@ from veilcap.base.errors import FormatError
 from veilcap.datasets.layouts.listing import NoCaptionsError
 from veilcap.datasets.options import ReadOptions
 from veilcap.datasets.reading import read_dataset
+from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
-from veilcap.pictures.formats import PHOTO_SUFFIXES
 from veilcap.text.reading import read_text
 
 

@@ -18,7 +18,7 @@ from veilcap.ciphers.contract import CipherKey
 from veilcap.datasets.dataset import SPLITS, Dataset, Example, Kind, Problem, summarise
 from veilcap.datasets.options import ReadOptions
 from veilcap.datasets.reading import gather
-from veilcap.pictures.decoding import Picture, as_pixels
+from veilcap.media.decoding import Picture, as_pixels
 from veilcap.text.printing import printable_lines
 from veilcap.text.vocabulary import Unit, Vocabulary
 

@@ -23,9 +23,9 @@ from veilcap.index.database import Database
 from veilcap.index.entries import COLUMNS, FILES, Filter, Hit, from_blob, mark_of, one_line
 from veilcap.index.vectors import Floats, Vectors, unpack
 from veilcap.index.words import Matches, file_words, match_words
+from veilcap.media.decoding import encode_picture
 from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
-from veilcap.models.tuned.embedder import Embedder, EmbedderEngine
-from veilcap.pictures.decoding import encode_picture
+from veilcap.models.smolvlm.embedder import Embedder, EmbedderEngine
 from veilcap.storage.places import locate
 from veilcap.storage.sources import Source
 

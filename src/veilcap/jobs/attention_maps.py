@@ -13,7 +13,7 @@ from veilcap.base.files import atomic_writer, refuse_existing
 from veilcap.captioning.items import Item
 from veilcap.captioning.predictor import Outcome, Predictor
 from veilcap.jobs.contract import Policy
-from veilcap.pictures.decoding import as_planes
+from veilcap.media.decoding import as_planes
 from veilcap.storage.places import inside
 
 _TILE, _LABEL, _GAP, _COLUMNS = 192, 30, 6, 6

@@ -24,10 +24,10 @@ from veilcap.index.database import Database
 from veilcap.index.library import require_same_space
 from veilcap.jobs.contract import Job, Policy, Report
 from veilcap.jobs.ray_data import run_on_ray
+from veilcap.media.ocr import require_ocr
 from veilcap.models.contract import CaptionModel
 from veilcap.models.names import lasting_name, open_model
-from veilcap.models.tuned.embedder import Embedder, NoModel
-from veilcap.pictures.ocr import require_ocr
+from veilcap.models.smolvlm.embedder import Embedder, NoModel
 from veilcap.storage.sources import Source
 from veilcap.storage.url import CONNECTIONS
 

@@ -20,7 +20,7 @@ from veilcap.index.library import Index
 from veilcap.jobs.contract import Captioning, Policy, Report
 from veilcap.jobs.formats import FORMATS, format_for, image_ids
 from veilcap.jobs.sidecars import Sidecars
-from veilcap.pictures.embedded import find_own_words
+from veilcap.media.embedded import find_own_words
 from veilcap.storage.places import locate, save, warn_if_remote
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place

@@ -12,8 +12,8 @@ from veilcap.captioning.predictor import Outcome
 from veilcap.ciphers import plain_name, unsealed
 from veilcap.jobs.contract import Captioning, Policy, require_same
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
-from veilcap.pictures.embedded import OwnWords
-from veilcap.pictures.xmp import Packet, shorten
+from veilcap.media.embedded import OwnWords
+from veilcap.media.xmp import Packet, shorten
 from veilcap.storage.places import Neighbours, existing, inside, require_writable, save, update
 from veilcap.storage.sources import Fingerprint, Source
 from veilcap.storage.url import Place

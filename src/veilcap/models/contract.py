@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from veilcap.media.decoding import Picture
 from veilcap.models.description import InputSettings, SearchSettings
-from veilcap.pictures.decoding import Picture
 
 
 class AttentionMaps(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from veilcap.models.folder import StoredModel
-from veilcap.models.tuned.networks import Floats, cached_array
+from veilcap.models.smolvlm.networks import Floats, cached_array
 
 
 class ConceptCheck:

@@ -13,7 +13,7 @@ from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from veilcap.base.errors import VeilcapError
-from veilcap.models import hub, siglip
+from veilcap.models import hub
 from veilcap.models.description import (
     CHANNELS,
     COLOUR,
@@ -23,6 +23,7 @@ from veilcap.models.description import (
     Normalisation,
     Ranges,
 )
+from veilcap.models.siglip import timm_weights
 
 
 class Features(NamedTuple):
@@ -177,7 +178,7 @@ def _published(settings: EncoderSettings) -> tuple[str, Any]:
     """timm's name for the encoder, and its record of it."""
     import timm
 
-    name = siglip.ARCHITECTURES.get(settings.name, settings.name.removeprefix("timm/"))
+    name = timm_weights.ARCHITECTURES.get(settings.name, settings.name.removeprefix("timm/"))
     with suppress(RuntimeError):  # a known architecture with an unknown tag
         if (published := timm.get_pretrained_cfg(name)) is not None:
             return name, published
@@ -187,7 +188,7 @@ def _published(settings: EncoderSettings) -> tuple[str, Any]:
 
 
 def _repository(settings: EncoderSettings) -> str:
-    if settings.name in siglip.ARCHITECTURES:
+    if settings.name in timm_weights.ARCHITECTURES:
         return settings.name
     name, published = _published(settings)
     if not published.hf_hub_id:
@@ -207,9 +208,9 @@ def _create_backbone(settings: EncoderSettings, channels: int, file: Path | None
     options: dict[str, Any] = {"img_size": settings.size} if is_fixed else {}
     overlay: dict[str, Any] = {"file": str(file), "custom_load": False}
     try:
-        if settings.name in siglip.ARCHITECTURES:
-            options |= siglip.TIMM_OPTIONS
-            overlay = {"state_dict": file and siglip.read_vision_tower(file)}
+        if settings.name in timm_weights.ARCHITECTURES:
+            options |= timm_weights.TIMM_OPTIONS
+            overlay = {"state_dict": file and timm_weights.read_vision_tower(file)}
         if file:
             options |= {"pretrained": True, "pretrained_cfg_overlay": overlay}
         backbone = timm.create_model(name, num_classes=0, in_chans=channels, **options)

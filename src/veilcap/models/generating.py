@@ -13,11 +13,11 @@ import transformers
 from PIL import Image
 
 from veilcap.base.errors import VeilcapError
+from veilcap.media.decoding import Picture
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, Engine
 from veilcap.models.description import SearchSettings
 from veilcap.models.pretrained import LOCAL_AND_INERT, load_pretrained, quietly
-from veilcap.pictures.decoding import Picture
 
 
 class HubEngine(Engine):

@@ -25,7 +25,9 @@ def open_model(model: StrPath, encoder_data: StrPath | None = None) -> CaptionMo
     if isinstance(model, str) and model.startswith(_VLM):
         return _open_vlm(model)
     if model in ("default", DEFAULT):
-        from veilcap.models.tuned.model import TunedModel  # it needs SciPy, unlike a private client
+        from veilcap.models.smolvlm.model import (
+            TunedModel,  # it needs SciPy, unlike a private client
+        )
 
         note_namesake(str(model))
         data = None if encoder_data is None else Path(encoder_data).absolute()

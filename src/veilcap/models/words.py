@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from veilcap.media.decoding import Picture, as_planes
 from veilcap.models import hub
 from veilcap.models.backends.decoding import FrozenDecoder
 from veilcap.models.backends.encoding import Encoded, FrozenEncoder
@@ -18,7 +19,6 @@ from veilcap.models.contract import Answer, AttentionMaps, CaptionModel, Engine
 from veilcap.models.description import InputSettings, SearchSettings
 from veilcap.models.doubt import ConceptCheck
 from veilcap.models.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
-from veilcap.pictures.decoding import Picture, as_planes
 
 log = logging.getLogger(__name__)
 

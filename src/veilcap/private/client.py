@@ -17,9 +17,9 @@ from veilcap.captioning.config import CaptionConfig
 from veilcap.captioning.items import Inputs
 from veilcap.captioning.pipeline import GivenKey, InputPipeline
 from veilcap.captioning.predictor import Caption
+from veilcap.media.decoding import Picture, as_planes
 from veilcap.models.contract import Answer, CaptionModel, Engine
 from veilcap.models.description import SearchSettings
-from veilcap.pictures.decoding import Picture, as_planes
 from veilcap.private.cluster import Cluster
 from veilcap.private.links import HEARTBEAT_SECONDS, PROTOCOL, Link, LinkError, Member
 from veilcap.private.offer import MOST_PHOTOS, Offer

@@ -11,7 +11,7 @@ from PIL import Image
 from veilcap.ciphers import OPTICAL
 from veilcap.ciphers.array_cipher import ArrayKey, Sealed
 from veilcap.ciphers.damage import Damage
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 from veilcap.serving.answers import Demonstration
 
 SIZE = 256

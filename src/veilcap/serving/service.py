@@ -16,8 +16,8 @@ from veilcap.captioning.items import Item
 from veilcap.captioning.predictor import Input, Predictor
 from veilcap.ciphers import INPUT_SUFFIXES, OPTICAL, cipher_of, unsealed
 from veilcap.ciphers.damage import Damage
+from veilcap.media.decoding import Pixels, Size, Within, encode_picture, read_extent, read_photo
 from veilcap.models.contract import AttentionMaps
-from veilcap.pictures.decoding import Pixels, Size, Within, encode_picture, read_extent, read_photo
 from veilcap.serving.answers import AttentionMap, Captioned, Demonstration, ModelFacts
 from veilcap.serving.batching import Batcher
 from veilcap.serving.demonstration import SIZE, demonstrate

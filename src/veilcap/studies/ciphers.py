@@ -17,7 +17,7 @@ from veilcap.ciphers.drpe import Ciphertext, Key
 from veilcap.ciphers.regions import Centre, patches
 from veilcap.ciphers.research.keys import ResearchKey
 from veilcap.datasets import Example
-from veilcap.pictures.decoding import Picture, Pixels, as_pixels
+from veilcap.media.decoding import Picture, Pixels, as_pixels
 
 
 def encrypted(

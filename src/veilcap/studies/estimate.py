@@ -9,10 +9,10 @@ from veilcap.base.errors import VeilcapError
 from veilcap.captioning.features import PhotoView
 from veilcap.datasets import Dataset
 from veilcap.datasets.selection import take_split
+from veilcap.media.views import ORIGINAL, PERSPECTIVE
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import InputSettings
 from veilcap.models.encoder import Encoder, Features
-from veilcap.pictures.views import ORIGINAL, PERSPECTIVE
 from veilcap.storage.sources import Source
 from veilcap.studies.plan import Trial
 from veilcap.training.batches import AUGMENTATIONS, Batches

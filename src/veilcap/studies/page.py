@@ -11,7 +11,7 @@ from veilcap.audit.measures import views_of
 from veilcap.base.errors import VeilcapError
 from veilcap.base.pages import data_url, render
 from veilcap.datasets import Example
-from veilcap.pictures.decoding import as_pixels, encode_picture
+from veilcap.media.decoding import as_pixels, encode_picture
 from veilcap.studies.ciphers import encrypted
 from veilcap.studies.layout import READING_NOTE, Json, describe_run, sheets_of
 from veilcap.studies.plan import Plan

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from veilcap.captioning.features import PhotoView
 from veilcap.datasets import Example
-from veilcap.pictures.views import ORIGINAL, PERSPECTIVE
+from veilcap.media.views import ORIGINAL, PERSPECTIVE
 from veilcap.text.vocabulary import END, PAD, START, Vocabulary
 from veilcap.training.recipe import Augmentation, Recipe
 

@@ -11,12 +11,12 @@ from veilcap.base.threads import chunks
 from veilcap.captioning.features import FeatureStore, PhotoView
 from veilcap.captioning.reader import Reader
 from veilcap.datasets import Example
+from veilcap.media.decoding import as_planes
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.decoders.concepts import ConceptDecoder
 from veilcap.models.description import MAX_WORDS, Description, InputSettings, Ranges, SearchSettings
 from veilcap.models.encoder import Encoder, Features
 from veilcap.models.model import Model
-from veilcap.pictures.decoding import as_planes
 from veilcap.text.vocabulary import Vocabulary
 from veilcap.training.concept_bank import choose_concepts, fill_bank
 from veilcap.training.recipe import DataSettings, Recipe

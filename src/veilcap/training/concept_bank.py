@@ -14,11 +14,11 @@ from veilcap.base.files import cache_folder
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import is_secret
 from veilcap.base.threads import chunks
-from veilcap.models import siglip
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.decoders.concepts import ConceptDecoder
 from veilcap.models.description import EncoderSettings
 from veilcap.models.model import Model
+from veilcap.models.siglip import timm_weights
 from veilcap.models.weights import load_tensors, save_tensors
 from veilcap.text.vocabulary import Vocabulary
 from veilcap.training.scenes import function_words
@@ -62,10 +62,10 @@ def fill_bank(model: Model, concepts: dict[str, int], runtime: Runtime) -> None:
 
 def embed_words(words: Sequence[str], encoder: EncoderSettings, runtime: Runtime) -> Tensor:
     """(words, channels), each of length 1. They are cached in groups, as they are made."""
-    if encoder.name not in siglip.ARCHITECTURES or encoder.stored_with_model:
+    if encoder.name not in timm_weights.ARCHITECTURES or encoder.stored_with_model:
         raise VeilcapError(
             "The concept decoder needs a frozen encoder with a text tower: "
-            + ", ".join(siglip.ARCHITECTURES)
+            + ", ".join(timm_weights.ARCHITECTURES)
         )
     key = hashlib.sha256(json.dumps([encoder.sha256, _PROMPT]).encode()).hexdigest()[:32]
     file, known = cache_folder("concepts") / f"{key}.safetensors", {}

@@ -14,7 +14,7 @@ from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.ciphers.drpe.keys import Key
 from veilcap.ciphers.drpe.masks import Masks
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 from veilcap.storage.sources import Source
 
 logger = logging.getLogger("veilcap")

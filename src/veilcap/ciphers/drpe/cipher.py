@@ -19,7 +19,7 @@ from veilcap.ciphers.drpe.repair import is_damaged
 from veilcap.ciphers.optical import OpticalCipher
 from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 from veilcap.storage.sources import Source
 
 log = logging.getLogger(__name__)

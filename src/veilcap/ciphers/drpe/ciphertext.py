@@ -18,7 +18,7 @@ from veilcap.ciphers.array_cipher import Header
 from veilcap.ciphers.hashing import canonical_json
 from veilcap.ciphers.regions import Mask, unpack_mask
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 VERSION = 2  # which adds regions. A whole ciphertext is still written as version 1.

@@ -17,7 +17,7 @@ from veilcap.ciphers.drpe.keys import Key
 from veilcap.ciphers.drpe.lens import Lens
 from veilcap.ciphers.drpe.repair import is_damaged, repair
 from veilcap.ciphers.regions import Mask, patches
-from veilcap.pictures.decoding import Field, Pixels, as_pixels
+from veilcap.media.decoding import Field, Pixels, as_pixels
 from veilcap.storage.sources import Source
 
 Size = int | Literal["original"]

@@ -14,7 +14,7 @@ from veilcap.base.errors import FormatError, NewerFormatError, check_version
 from veilcap.ciphers.contract import write_key_file
 from veilcap.ciphers.drpe.masks import Masks
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 
 VERSION = 1
 SECRET_BYTES = 32

@@ -13,7 +13,7 @@ from veilcap.base.files import StrPath, write_atomic
 from veilcap.ciphers.drpe.masks import Masks
 from veilcap.ciphers.hashing import canonical_json, shake
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 from veilcap.storage.sources import HEAD_BYTES
 
 VERSION = 2  # which adds the spatial mask

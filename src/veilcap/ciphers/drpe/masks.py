@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from veilcap.base.errors import FormatError
 from veilcap.ciphers.hashing import shake
-from veilcap.pictures.decoding import Field
+from veilcap.media.decoding import Field
 
 _PHASE_STEPS = 2**16
 _EXACT = 2e-7  # how far rounding to complex64 can move a modulus from 1

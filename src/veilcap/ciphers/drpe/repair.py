@@ -16,7 +16,7 @@ from veilcap.base.errors import FormatError
 from veilcap.ciphers.drpe.masks import Masks
 from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.transforms import Transform
-from veilcap.pictures.decoding import Field, Pixels
+from veilcap.media.decoding import Field, Pixels
 
 Planes = NDArray[np.float32]
 _STEPS = 50

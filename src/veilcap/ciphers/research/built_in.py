@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.ciphers.hashing import shake
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 _BLOCK = 16  # JPEG's unit with halved colour, so that compression never mixes two blocks
 _ORDERS = np.array(list(permutations(range(3))))

@@ -12,8 +12,8 @@ from veilcap.ciphers.array_cipher import ArrayCipher, Header, Sealed
 from veilcap.ciphers.regions import Mask, patches
 from veilcap.ciphers.research import ciphertext, keys
 from veilcap.ciphers.research.keys import ResearchKey
-from veilcap.pictures.arrays import as_levels
-from veilcap.pictures.decoding import MAX_PIXELS, Picture, Pixels
+from veilcap.media.arrays import as_levels
+from veilcap.media.decoding import MAX_PIXELS, Picture, Pixels
 from veilcap.storage.sources import Source
 
 _MOST_ERROR = 25  # a round trip's root mean square error, in levels: about 20 dB

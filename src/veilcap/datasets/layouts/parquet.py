@@ -15,7 +15,7 @@ from veilcap.datasets.layouts.listing import Listing, NoCaptionsError, ReadConte
 from veilcap.datasets.layouts.records import read_records, with_photo
 from veilcap.datasets.names import is_photo_name, safe_name
 from veilcap.datasets.splits import split_named
-from veilcap.pictures.formats import is_picture
+from veilcap.media.formats import is_picture
 from veilcap.storage.sources import Source
 
 

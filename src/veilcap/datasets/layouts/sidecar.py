@@ -7,7 +7,7 @@ from veilcap.datasets.layouts.listing import Listing, ReadContext
 from veilcap.datasets.layouts.records import read_records, with_photo
 from veilcap.datasets.matching import NameIndex, PhotoIndex
 from veilcap.datasets.names import fold, is_original, is_photo_name, split_suffixes
-from veilcap.pictures.xmp import Packet
+from veilcap.media.xmp import Packet
 from veilcap.storage.sources import Source
 from veilcap.text.reading import decode_text, json_values, read_within
 

@@ -3,8 +3,8 @@
 from types import ModuleType
 from typing import BinaryIO
 
-from veilcap.pictures.formats import common, jxl, pdf, raw, tiff
-from veilcap.pictures.formats.opened import Opened
+from veilcap.media.formats import common, jxl, pdf, raw, tiff
+from veilcap.media.formats.opened import Opened
 from veilcap.storage.sources import Source
 
 _FAMILIES = (raw, tiff, jxl, common, pdf)  # RAW first, since some RAW files begin as TIFFs do

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import log_softmax
 
 from veilcap.models.search import Hypothesis, Indices, Scores
-from veilcap.models.tuned.networks import Floats, Networks, Tokens
-from veilcap.models.tuned.wording import Wording
+from veilcap.models.smolvlm.networks import Floats, Networks, Tokens
+from veilcap.models.smolvlm.wording import Wording
 from veilcap.text.vocabulary import END, PAD, SPECIAL_TOKENS
 
 OFFSET = len(SPECIAL_TOKENS)  # the search keeps the first ids for its own tokens

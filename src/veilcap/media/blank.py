@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 _SIDE = 64  # shrunk to this, grain and dust are gone, but one word on a page is not
 _RIM = 2  # cells on each side where a scanner leaves a shadow, which is smooth only along it

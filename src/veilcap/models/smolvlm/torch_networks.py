@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.pretrained import load_pretrained
 from veilcap.models.search import Indices
-from veilcap.models.tuned.networks import Cache, Floats, Tokens
-from veilcap.models.tuned.spec import Spec
+from veilcap.models.smolvlm.networks import Cache, Floats, Tokens
+from veilcap.models.smolvlm.spec import Spec
 
 
 class TorchTowers:

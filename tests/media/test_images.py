@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageCms
 
 from veilcap.base.errors import FormatError, VeilcapError
-from veilcap.pictures.decoding import as_pixels, read_extent, read_photo
+from veilcap.media.decoding import as_pixels, read_extent, read_photo
 from veilcap.storage.sources import Source
 
 # Four flat quarters, so that every turn and mirror differs and lossy formats stay close.

@@ -14,9 +14,9 @@ from PIL import Image
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.extras import MissingExtraError
 from veilcap.base.files import StrPath
-from veilcap.pictures.colours import to_srgb
-from veilcap.pictures.formats import open_picture
-from veilcap.pictures.formats.opened import Decoded, Opened, loaded
+from veilcap.media.colours import to_srgb
+from veilcap.media.formats import open_picture
+from veilcap.media.formats.opened import Decoded, Opened, loaded
 from veilcap.storage.sources import Source
 
 Pixels = NDArray[np.uint8]  # (height, width, 3)

@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 from PIL import Image
 
 from veilcap.base.extras import require
-from veilcap.pictures.formats import common
-from veilcap.pictures.formats.opened import Decoded, Opened, Sides
+from veilcap.media.formats import common
+from veilcap.media.formats.opened import Decoded, Opened, Sides
 
 SUFFIXES = {".3fr", ".arw", ".cr2", ".cr3", ".crw", ".dcr", ".dng", ".erf", ".iiq", ".kdc", ".mrw"}
 SUFFIXES |= {".nef", ".nrw", ".orf", ".pef", ".raf", ".rw2", ".rwl", ".sr2", ".srf", ".srw"}

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from veilcap.models.search import Scores
-from veilcap.models.tuned.spec import Rules
+from veilcap.models.smolvlm.spec import Rules
 
 _PLAIN = re.compile(r" ?[a-z]+|-|,|'s")
 _STOPS = (".", ";", ":", "\n")

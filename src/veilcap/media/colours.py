@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
-from veilcap.pictures.formats.opened import to_8_bits
+from veilcap.media.formats.opened import to_8_bits
 
 _LIGHT = 216  # of 255: an outline this light would be lost on white
 _JUDGED_AT = 1024  # pixels a side

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from veilcap.models.tuned.networks import Floats, Towers
-from veilcap.models.tuned.spec import Spec
-from veilcap.pictures.decoding import Pixels, as_pixels, as_planes
+from veilcap.media.decoding import Pixels, as_pixels, as_planes
+from veilcap.models.smolvlm.networks import Floats, Towers
+from veilcap.models.smolvlm.spec import Spec
 
 
 class Matcher:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from veilcap.pictures.blank import describe_blank
-from veilcap.pictures.decoding import as_pixels, encode_picture
+from veilcap.media.blank import describe_blank
+from veilcap.media.decoding import as_pixels, encode_picture
 
 Y, X = np.mgrid[-1:1:1200j, -1:1:900j]
 SIZES = [192, 224, 512, None]

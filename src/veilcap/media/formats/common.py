@@ -8,8 +8,8 @@ from typing import BinaryIO
 from PIL import Image, PngImagePlugin
 
 from veilcap.base.extras import require
-from veilcap.pictures.formats.opened import Decoded, Opened, Sides, loaded
-from veilcap.pictures.formats.salvage import salvage
+from veilcap.media.formats.opened import Decoded, Opened, Sides, loaded
+from veilcap.media.formats.salvage import salvage
 
 SUFFIXES = {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".png", ".webp"}
 SUFFIXES |= {".jfif", ".jif", ".jpe", ".jpeg", ".jpg", ".mpo", ".pbm", ".pgm", ".pnm", ".ppm"}

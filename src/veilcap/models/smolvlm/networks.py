@@ -14,7 +14,7 @@ from veilcap.models.backends import hardware
 from veilcap.models.backends.graphs import open_session, prepared
 from veilcap.models.hub import ENCODER_FILE, Snapshot
 from veilcap.models.search import Indices
-from veilcap.models.tuned.spec import Spec
+from veilcap.models.smolvlm.spec import Spec
 
 Floats = NDArray[np.float32]
 Cache = Any  # the keys and values of a batch, in the back end's own form
@@ -91,7 +91,7 @@ class OnnxTowers:
 
     def _build(self, part: str, snapshot: Snapshot, weights: Path, limit: int | None) -> bytes:
         from veilcap.models.backends.builder import Builder
-        from veilcap.models.tuned import graphs
+        from veilcap.models.smolvlm import graphs
 
         if snapshot.repository not in self._files:  # checked once
             self._files[snapshot.repository] = snapshot.file(ENCODER_FILE, self._data)

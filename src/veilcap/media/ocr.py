@@ -7,7 +7,7 @@ import numpy as np
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 LONGEST_SIDE = 2000  # RapidOCR shrinks a larger picture to this
 _SHORTEST_SIDE = 736  # and enlarges a smaller one to this

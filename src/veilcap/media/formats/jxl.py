@@ -7,7 +7,7 @@ from typing import BinaryIO
 from PIL import Image
 
 from veilcap.base.extras import require
-from veilcap.pictures.formats.opened import Decoded, Opened, Sides, to_8_bits
+from veilcap.media.formats.opened import Decoded, Opened, Sides, to_8_bits
 
 SUFFIXES = {".jxl"}
 

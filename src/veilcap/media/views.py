@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from PIL import Image
 
-from veilcap.pictures.decoding import Pixels
+from veilcap.media.decoding import Pixels
 
 ORIGINAL = "original"
 PERSPECTIVE = "perspective"

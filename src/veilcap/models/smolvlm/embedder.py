@@ -9,16 +9,16 @@ from typing import Self
 import numpy as np
 
 from veilcap.base.files import StrPath
+from veilcap.media.decoding import Picture
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, CaptionModel, Engine
 from veilcap.models.description import SearchSettings
 from veilcap.models.folder import DEFAULT
 from veilcap.models.hub import ENCODER_FILE
-from veilcap.models.tuned.matcher import Matcher
-from veilcap.models.tuned.model import TunedModel
-from veilcap.models.tuned.networks import OnnxTowers, Towers
-from veilcap.models.tuned.spec import Spec
-from veilcap.pictures.decoding import Picture
+from veilcap.models.smolvlm.matcher import Matcher
+from veilcap.models.smolvlm.model import TunedModel
+from veilcap.models.smolvlm.networks import OnnxTowers, Towers
+from veilcap.models.smolvlm.spec import Spec
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class EmbedderEngine(Engine):
         self._runtime, self._turn = runtime, threading.Lock()
         towers: Towers
         if runtime.backend == "torch":
-            from veilcap.models.tuned.torch_networks import TorchTowers
+            from veilcap.models.smolvlm.torch_networks import TorchTowers
 
             towers = TorchTowers(spec, runtime, data)
         else:

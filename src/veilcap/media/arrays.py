@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.base.extras import require
-from veilcap.pictures.decoding import explained, read_extent
-from veilcap.pictures.formats import open_picture, tiff
+from veilcap.media.decoding import explained, read_extent
+from veilcap.media.formats import open_picture, tiff
 from veilcap.storage.sources import Source
 
 _DEEP_COLOUR = (b"\x10\x02", b"\x10\x04", b"\x10\x06")  # a PNG's depth and kind, which Pillow cuts

@@ -10,7 +10,7 @@ import safetensors
 
 from veilcap.base.progress import progress
 from veilcap.models.backends.builder import RUNTIME, Affine, Builder, Matrix
-from veilcap.models.tuned.spec import Spec
+from veilcap.models.smolvlm.spec import Spec
 
 _SIGLIP_EPSILON = 1e-6
 _LONGEST = 512  # tokens in a prompt with its picture and its caption

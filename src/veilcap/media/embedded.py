@@ -9,8 +9,8 @@ from typing import NamedTuple, cast
 from PIL import ExifTags, Image, IptcImagePlugin
 from PIL.ImageFile import ImageFile
 
-from veilcap.pictures.formats import jxl, raw
-from veilcap.pictures.xmp import Packet
+from veilcap.media.formats import jxl, raw
+from veilcap.media.xmp import Packet
 
 _EXIF_WORDS = (ExifTags.Base.ImageDescription, ExifTags.Base.XPComment, ExifTags.Base.XPTitle)
 _EXIF_DATES = (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized)

@@ -11,8 +11,8 @@ from PIL import ExifTags, Image, ImageDraw, PngImagePlugin
 
 from veilcap.base import extras
 from veilcap.base.errors import FormatError
-from veilcap.pictures.decoding import Within, read_extent, read_photo
-from veilcap.pictures.embedded import find_date_taken
+from veilcap.media.decoding import Within, read_extent, read_photo
+from veilcap.media.embedded import find_date_taken
 from veilcap.storage.sources import Source
 
 QUARTERS = np.array([[(220, 40, 40), (40, 200, 40)], [(40, 40, 220), (230, 230, 40)]], np.uint8)

@@ -12,12 +12,12 @@ import transformers
 from PIL import Image
 
 from veilcap.base.errors import FormatError
+from veilcap.media.decoding import as_pixels
 from veilcap.models.search import candidates
-from veilcap.models.tuned.matcher import as_batch
-from veilcap.models.tuned.spec import Kind
-from veilcap.models.tuned.stepping import OFFSET, LanguageStepper
-from veilcap.models.tuned.wording import Wording
-from veilcap.pictures.decoding import as_pixels
+from veilcap.models.smolvlm.matcher import as_batch
+from veilcap.models.smolvlm.spec import Kind
+from veilcap.models.smolvlm.stepping import OFFSET, LanguageStepper
+from veilcap.models.smolvlm.wording import Wording
 
 RUNTIMES = [("onnx", "fp32"), ("onnx", "int8"), ("torch", "fp32"), ("torch", "bf16")]
 

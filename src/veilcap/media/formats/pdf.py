@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any, BinaryIO
 
 from veilcap.base.extras import require
-from veilcap.pictures.formats.opened import Decoded, Opened, Sides
+from veilcap.media.formats.opened import Decoded, Opened, Sides
 
 SUFFIXES = {".pdf"}
 

@@ -11,18 +11,18 @@ from typing import Self
 
 import numpy as np
 
+from veilcap.media.decoding import Picture
 from veilcap.models.backends import hardware
 from veilcap.models.backends.graphs import GRAPH_VERSION
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, CaptionModel, Engine
 from veilcap.models.description import SearchSettings
 from veilcap.models.search import candidates
-from veilcap.models.tuned.matcher import Matcher, as_batch
-from veilcap.models.tuned.networks import Floats, Networks, OnnxNetworks, cached_array
-from veilcap.models.tuned.spec import Kind, Spec
-from veilcap.models.tuned.stepping import Draft, LanguageStepper
-from veilcap.models.tuned.wording import Wording
-from veilcap.pictures.decoding import Picture
+from veilcap.models.smolvlm.matcher import Matcher, as_batch
+from veilcap.models.smolvlm.networks import Floats, Networks, OnnxNetworks, cached_array
+from veilcap.models.smolvlm.spec import Kind, Spec
+from veilcap.models.smolvlm.stepping import Draft, LanguageStepper
+from veilcap.models.smolvlm.wording import Wording
 
 _MOST_COMPARED = 4  # candidates for each photo; the matcher reads each
 
@@ -84,7 +84,7 @@ class TunedEngine(Engine):
         self._prefix = self._encode(spec.before_picture)
         self.networks: Networks
         if runtime.backend == "torch":
-            from veilcap.models.tuned.torch_networks import TorchNetworks
+            from veilcap.models.smolvlm.torch_networks import TorchNetworks
 
             self.networks = TorchNetworks(spec, self._prefix, runtime, data)
         else:

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image, TiffImagePlugin
 
 from veilcap.base.extras import require
-from veilcap.pictures.formats import raw
-from veilcap.pictures.formats.opened import Decoded, Opened, Sides, loaded, to_8_bits
+from veilcap.media.formats import raw
+from veilcap.media.formats.opened import Decoded, Opened, Sides, loaded, to_8_bits
 
 SUFFIXES = {".tif", ".tiff"}
 

@@ -1,0 +1,1 @@
+"""SigLIP, which puts pictures and sentences in one space."""
