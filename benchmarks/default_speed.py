@@ -33,10 +33,10 @@ def speed(photos):
     does none of SigLIP's work."""
     spec, captioner = open_model("default").spec, veilcap.load(device="cpu")
     network = transformers.AutoModelForImageTextToText.from_pretrained(
-        spec.writer.folder(), dtype=torch.float32
+        spec.generator.folder(), dtype=torch.float32
     )
     processor = transformers.AutoProcessor.from_pretrained(
-        spec.writer.repository, revision=spec.writer.revision
+        spec.generator.repository, revision=spec.generator.revision
     )
     chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": PROMPT}]}]
     text = processor.apply_chat_template(chat, add_generation_prompt=True)

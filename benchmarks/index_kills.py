@@ -24,7 +24,7 @@ from veilcap.index.database import Database
 from veilcap.index.entries import FILES
 from veilcap.jobs import indexing
 from veilcap.jobs.contract import Policy
-from veilcap.models.smolvlm.model import TunedModel
+from veilcap.models.smolvlm.model import SmolVlmModel
 from veilcap.storage.finding import find_sources
 
 PHOTOS = 120
@@ -34,7 +34,8 @@ HELD = f"""SELECT name, content, vector, jpeg, caption, (SELECT guessed FROM wor
 
 def index(model, folder, name, ready=None):
     logging.disable()
-    TunedModel.bundled, indexing._BATCH = lambda *_: model, 3
+    SmolVlmModel.bundled, indexing._BATCH = lambda *_: model, 3
+    type(model.reranker).bundled = lambda *_: model.reranker
     job = indexing.IndexJob(
         find_sources([folder / "photos"], INPUT_SUFFIXES), folder / name, Policy()
     )

@@ -19,7 +19,7 @@ import veilcap
 from veilcap.base.threads import chunks
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.media.decoding import as_pixels
-from veilcap.models.smolvlm.embedder import Embedder
+from veilcap.models.siglip.embedder import Embedder
 
 sys.path.append(str(Path(__file__).parents[1] / "tools"))
 import public_sets
@@ -47,9 +47,11 @@ def coco(args):
     files = [example.source.path for example in examples]
     queries = [(x.source.path, caption) for x in examples for caption in x.captions[:3]]
     ours = places(indexed(files, "coco", args), queries)
-    matcher = Embedder.bundled().load("cpu", "torch", "fp32").matcher
-    pictures = [matcher.pictures([as_pixels(x, 224) for x in part]) for part in chunks(files, 8)]
-    texts = [matcher.texts([text for _, text in part]) for part in chunks(queries, 16)]
+    embedder = Embedder.bundled().load("cpu", "torch", "fp32")
+    pictures = [
+        embedder.embed_images([as_pixels(x, 224) for x in part]) for part in chunks(files, 8)
+    ]
+    texts = [embedder.embed_texts([text for _, text in part]) for part in chunks(queries, 16)]
     cosines = np.concatenate(texts) @ np.concatenate(pictures).T
     own = cosines[range(len(queries)), [files.index(file) for file, _ in queries]]
     theirs = (cosines > own[:, None]).sum(1)

@@ -30,7 +30,7 @@ from veilcap.index.vectors import pack
 from veilcap.jobs.contract import Policy
 from veilcap.jobs.indexing import Indexing, IndexJob
 from veilcap.media.decoding import as_pixels
-from veilcap.models.smolvlm.embedder import Embedder
+from veilcap.models.siglip.embedder import Embedder
 from veilcap.storage.finding import find_sources
 
 BALANCED = "--model", "balanced"
@@ -46,9 +46,9 @@ def run(*command):
     subprocess.run([sys.executable, "-m", "veilcap", *command], check=True, capture_output=True)
 
 
-def fill(path, key, count, examples, matcher):
+def fill(path, key, count, examples, embedder):
     """Returns the embeddings."""
-    real = matcher.pictures([as_pixels(x.source, 224) for x in examples[:32]])
+    real = embedder.embed_images([as_pixels(x.source, 224) for x in examples[:32]])
     embeddings = np.random.default_rng(0).standard_normal((count, real.shape[1]), np.float32)
     embeddings *= 0.01
     for first, row in enumerate(real):
@@ -66,14 +66,14 @@ def fill(path, key, count, examples, matcher):
 
 
 def querying(examples, scratch, count, most):
-    matcher, key = Embedder.bundled().load("cpu").matcher, veilcap.AgeKey.generate()
+    embedder, key = Embedder.bundled().load("cpu"), veilcap.AgeKey.generate()
     key.save(scratch / "my.key")
-    embeddings = fill(path := scratch / "large.db", key, count, examples, matcher)
+    embeddings = fill(path := scratch / "large.db", key, count, examples, embedder)
     queries = [example.captions[0] for example in examples[:20]]
     queries += ["dog", "man", "a kitchen", "people on a beach", "red bus", "invoice 4821"] * 2
 
     def bare(query):
-        return embeddings @ matcher.texts([query])[0]
+        return embeddings @ embedder.embed_texts([query])[0]
 
     with veilcap.Index.open(path, key) as index:
         index.search("warm"), bare("warm")

@@ -99,7 +99,7 @@ def tiny_default(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_vlm(tiny_default):
     """A folder that `transformers` reads."""
-    return tiny_default.encoder_data / "tiny" / "writer"
+    return tiny_default.encoder_data / "tiny" / "generator"
 
 
 @pytest.fixture
@@ -109,6 +109,7 @@ def as_default(tiny_default, monkeypatch):
     def change(**settings):
         model = replace(tiny_default, spec=tiny_default.spec.model_copy(update=settings))
         monkeypatch.setattr(type(model), "bundled", lambda *_: model)
+        monkeypatch.setattr(type(model.reranker), "bundled", lambda *_: model.reranker)
 
     change()
     return change

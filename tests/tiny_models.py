@@ -1,6 +1,5 @@
 """SmolVLM and SigLIP with a few random weights, saved as the hub has them."""
 
-import hashlib
 import io
 
 import sentencepiece
@@ -8,7 +7,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
-from veilcap.models.smolvlm.model import TunedModel
+from veilcap.models.hub import sha256
+from veilcap.models.smolvlm.model import SmolVlmModel
 from veilcap.models.smolvlm.spec import Spec
 
 SENTENCES = [
@@ -40,7 +40,7 @@ def shaken(model):
     return model
 
 
-def write_writer(folder):
+def write_smolvlm(folder):
     core = Tokenizer(models.BPE())
     core.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     core.decoder = decoders.ByteLevel()
@@ -78,7 +78,7 @@ def write_writer(folder):
     return folder
 
 
-def write_matcher(folder):
+def write_siglip(folder):
     text = TOWER | {"vocab_size": 64, "max_position_embeddings": 16, "projection_size": 32}
     config = transformers.SiglipConfig(
         text_config=text, vision_config=TOWER | {"image_size": 32, "patch_size": 16}
@@ -96,14 +96,13 @@ def write_matcher(folder):
 
 def write_tuned(folder, **changes):
     """The default's own rules and prompt, on tiny networks."""
-    table = TunedModel.bundled("default-2").spec.model_dump()
-    for part, write in (("writer", write_writer), ("matcher", write_matcher)):
+    table = SmolVlmModel.bundled("default-2").spec.model_dump()
+    snapshots = {"generator": table["generator"], "reranker": table["reranker"]["snapshot"]}
+    for part, write in (("generator", write_smolvlm), ("reranker", write_siglip)):
         own = write(folder / "tiny" / part)
-        files = {
-            x: hashlib.sha256((own / x).read_bytes()).hexdigest() for x in table[part]["files"]
-        }
-        table[part] = {"repository": f"tiny/{part}", "revision": part, "files": files}
-    table |= {"size": 64, "matcher_size": 32, "matcher_tokens": 16}
-    table |= {"vision_heads": 2, "text_heads": 6, "matcher_heads": 2}
+        files = {name: sha256(own / name) for name in snapshots[part]["files"]}
+        snapshots[part] |= {"repository": f"tiny/{part}", "revision": part, "files": files}
+    table["reranker"] |= {"size": 32, "text_tokens": 16, "heads": 2}
+    table |= {"size": 64, "vision_heads": 2, "text_heads": 6}
     table["search"]["max_words"] = 8
-    return TunedModel("tiny-2", None, Spec.parse(table | changes, "tiny"), folder)
+    return SmolVlmModel("tiny-2", None, Spec.parse(table | changes, "tiny"), folder)

@@ -16,7 +16,7 @@ from veilcap.datasets import read_dataset
 from veilcap.index import library, vectors
 from veilcap.media.ocr import TextReader
 from veilcap.media.xmp import Packet
-from veilcap.models.smolvlm.matcher import Matcher
+from veilcap.models.siglip.embedder import LoadedEmbedder
 
 SUFFIXES = {"text": "txt", "coco": "json"}
 VISIBLE = {"a.png": "INVOICENO:4821-B\nCafé Müller", "b.png": "Invoice 7730\n东京车站"}
@@ -52,7 +52,7 @@ def test_meaning_ranks_and_nothing_is_listed_that_does_not_fit(cli, index, found
         stored = opened.database.rows("SELECT vector FROM embeddings")
     embeddings = np.stack([vectors.unpack(x) for (x,) in stored])
     query = np.linalg.lstsq(embeddings, np.array([0.1, 0.02, 0.2, 0.15]))[0].astype(np.float32)
-    monkeypatch.setattr(Matcher, "texts", lambda *_: query[None])
+    monkeypatch.setattr(LoadedEmbedder, "embed_texts", lambda *_: query[None])
     assert cli("search", "x.db", "unicorn").err.endswith("Nothing fits.\n")
     monkeypatch.setattr(library, "FITS", 0.08)
     assert found("unicorn") == ["trip/c.png", "trip/é d.png", "a.png"]

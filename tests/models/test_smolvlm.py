@@ -1,6 +1,7 @@
 """The default's graphs, search and rules, on tiny random networks."""
 
 import copy
+import pickle
 import re
 import shutil
 from dataclasses import replace
@@ -13,8 +14,9 @@ from PIL import Image
 
 from veilcap.base.errors import FormatError
 from veilcap.media.decoding import as_pixels
+from veilcap.models.names import open_model
 from veilcap.models.search import candidates
-from veilcap.models.smolvlm.matcher import as_batch
+from veilcap.models.siglip.embedder import as_batch
 from veilcap.models.smolvlm.spec import Kind
 from veilcap.models.smolvlm.stepping import OFFSET, LanguageStepper
 from veilcap.models.smolvlm.wording import Wording
@@ -39,9 +41,9 @@ def error(found, true):
 @pytest.mark.parametrize(("precision", "most"), [("fp32", 1e-5), ("int8", 0.06)])
 def test_the_towers_match_transformers(engines, pictures, precision, most):
     for work in (
-        lambda engine: engine.networks.see(as_batch(pictures, 64)),
-        lambda engine: engine.matcher.pictures(pictures),
-        lambda engine: engine.matcher.texts(["A red dog", "Two cats " * 20]),
+        lambda engine: engine.networks.encode_image(as_batch(pictures, 64)),
+        lambda engine: engine.reranker.embed_images(pictures),
+        lambda engine: engine.reranker.embed_texts(["A red dog", "Two cats " * 20]),
     ):
         assert error(work(engines["onnx", precision]), work(engines["torch", "fp32"])) < most
 
@@ -56,7 +58,7 @@ def test_each_beam_scores_as_the_whole_model_does(
     model = transformers.AutoModelForImageTextToText.from_pretrained(tiny_vlm)
     opening, pixels = " A red dog", as_batch(pictures, 64)
     ids = engine._encode(spec.after_picture + opening)
-    patches = engine.networks.see(pixels)
+    patches = engine.networks.encode_image(pixels)
     stepper = LanguageStepper(
         engine.networks, engine._wording, len(engine._prefix), patches, ids, opening
     )
@@ -87,7 +89,7 @@ def test_each_beam_scores_as_the_whole_model_does(
 def test_a_caption_does_not_depend_on_its_batch(engines, tiny_default, pictures, beam):
     engine, search = copy.copy(engines["onnx", "int8"]), tiny_default.search.changed(beam=beam)
     # Each picture is of the kind that it stands for itself.
-    engine._looks = engine.matcher.pictures(pictures)
+    engine._looks = engine.reranker.embed_images(pictures)
     engine._kinds = [Kind(looks=(), opening=x) for x in ("", "A red dog", "", "An")]
     engine._spec = tiny_default.spec.model_copy(update={"kind_margin": 0})
     together = engine.describe(pictures, search, None)
@@ -95,6 +97,21 @@ def test_a_caption_does_not_depend_on_its_batch(engines, tiny_default, pictures,
     assert together == alone
     assert together[1].caption.startswith("A red dog")
     assert len({x.confidence for x in together}) == len(pictures)
+
+
+def test_given_embeddings_spare_the_image_tower(engines, tiny_default, pictures, monkeypatch):
+    embedder = pickle.loads(pickle.dumps(tiny_default.reranker))
+    embeddings = embedder.load("cpu", "onnx", "int8").embed_images(pictures)
+    assert np.linalg.norm(embeddings, axis=1) == pytest.approx([1] * len(pictures))
+    expected = engines["onnx", "int8"].describe(pictures, tiny_default.search, None)
+
+    monkeypatch.delattr("veilcap.models.siglip.onnx_towers.OnnxTowers.load_image_tower")
+    engine = tiny_default.load("cpu", "onnx", "int8")
+    assert engine.describe(pictures, tiny_default.search, None, embeddings) == expected
+
+
+def test_the_default_keeps_the_identity_that_indexes_know():
+    assert open_model("default-2").identity == "e3f6418fcaefc8c36de67052d830bf7f"
 
 
 def test_a_damaged_graph_is_made_again(tiny_default, pictures, empty_cache):
@@ -111,9 +128,9 @@ def test_a_damaged_graph_is_made_again(tiny_default, pictures, empty_cache):
 
 def test_other_weights_are_refused(tiny_default, tmp_path, empty_cache):
     shutil.copytree(tiny_default.encoder_data, tmp_path / "hub")
-    with (tmp_path / "hub/tiny/writer/model.safetensors").open("ab") as file:
+    with (tmp_path / "hub/tiny/generator/model.safetensors").open("ab") as file:
         file.write(b" ")
-    with pytest.raises(FormatError, match="is not that of tiny/writer"):
+    with pytest.raises(FormatError, match="is not that of tiny/generator"):
         replace(tiny_default, encoder_data=tmp_path / "hub").load("cpu")
 
 

@@ -32,13 +32,16 @@ def fetch(
     names = models or ([] if meteor else ["default"])
     for name in names:
         from veilcap.models.names import open_model
-        from veilcap.models.smolvlm.embedder import Embedder
+        from veilcap.models.siglip.embedder import Embedder
 
-        model = (
-            Embedder.bundled(encoder_data) if name == "search" else open_model(name, encoder_data)
-        )
-        model.keep_in_cache()
-        model.load(device, backend, precision)  # prepares the graphs
+        model = None if name == "search" else open_model(name, encoder_data)
+        if model:
+            model.keep_in_cache()
+            model.load(device, backend, precision)  # prepares the graphs
+        if not model or model.uses_embedding:
+            embedder = Embedder.bundled(encoder_data)
+            embedder.keep_in_cache()
+            embedder.load(device, backend, precision).prepare()
     if meteor:
         from veilcap.metrics.meteor import fill_cache
 

@@ -99,7 +99,7 @@ class Index:
         if like is None:
             with self.database.reading() as connection:
                 matches = match_words(connection, query)
-            ranked = self._rank(self._loaded().matcher.texts([query])[0], FITS, matches)
+            ranked = self._rank(self._loaded().inner.embed_texts([query])[0], FITS, matches)
         else:
             found = self._rank(self._embedding_of(like), ALIKE, Matches({}, set()))
             ranked = (x for x in found if not (isinstance(like, int) and x[0] == like))

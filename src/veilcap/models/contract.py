@@ -12,10 +12,12 @@ from numpy.typing import NDArray
 from veilcap.media.decoding import Picture
 from veilcap.models.description import InputSettings, SearchSettings
 
+Floats = NDArray[np.float32]
+
 
 class AttentionMaps(NamedTuple):
     words: list[str]
-    weights: NDArray[np.float32]  # (words, cells) of a square grid
+    weights: Floats  # (words, cells) of a square grid
 
 
 class Answer(NamedTuple):
@@ -25,7 +27,7 @@ class Answer(NamedTuple):
     confidence: float  # the geometric mean of the tokens' probabilities
     uncertain: bool = False
     attention: Callable[[], AttentionMaps | None] | None = None  # traced only if it is called
-    embedding: NDArray[np.float32] | None = None  # of length 1, in the model's `embedding_space`
+    embedding: Floats | None = None  # of length 1, in the model's `embedding_space`
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class CaptionModel(ABC):
 
     keeps_shape = False  # whether it takes a picture within `size`, and not squashed to it
     takes_prompt = False
+    uses_embedding = False  # whether its engine can use each picture's SigLIP 2 embedding
     is_slow = False  # whether `balanced` is several times as fast
     is_remote = False  # whether servers run it, and so choose its search and precision
 
@@ -103,6 +106,14 @@ class Engine(ABC):
 
     @abstractmethod
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
-        """One batch, of at least one picture. Its pictures may still be arriving."""
+        """One batch, of at least one picture. Its pictures may still be arriving.
+
+        `embeddings`, (pictures, width), come from the bundled `Embedder`. A model that
+        `uses_embedding` computes them if they are not given, and any other ignores them.
+        """

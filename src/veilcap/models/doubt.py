@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from veilcap.models.backends.graphs import cached_array
+from veilcap.models.contract import Floats
 from veilcap.models.folder import StoredModel
-from veilcap.models.smolvlm.networks import Floats, cached_array
 
 
 class ConceptCheck:

@@ -14,10 +14,10 @@ from PIL import Image
 
 from veilcap.base.errors import VeilcapError
 from veilcap.media.decoding import Picture
+from veilcap.models.backends.pretrained import LOCAL_AND_INERT, load_pretrained, quietly
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.contract import Answer, Engine
+from veilcap.models.contract import Answer, Engine, Floats
 from veilcap.models.description import SearchSettings
-from veilcap.models.pretrained import LOCAL_AND_INERT, load_pretrained, quietly
 
 
 class HubEngine(Engine):
@@ -46,7 +46,11 @@ class HubEngine(Engine):
         return 1 if self.runtime.device == "cpu" else 8  # a picture may be thousands of tokens
 
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
         images = [Image.fromarray(np.asarray(picture)) for picture in pictures]
         with self._turn, self._explained("could not caption"):

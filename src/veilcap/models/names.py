@@ -25,13 +25,12 @@ def open_model(model: StrPath, encoder_data: StrPath | None = None) -> CaptionMo
     if isinstance(model, str) and model.startswith(_VLM):
         return _open_vlm(model)
     if model in ("default", DEFAULT):
-        from veilcap.models.smolvlm.model import (
-            TunedModel,  # it needs SciPy, unlike a private client
-        )
+        # Imported here, since a private client has neither SciPy nor ONNX.
+        from veilcap.models.smolvlm.model import SmolVlmModel
 
         note_namesake(str(model))
         data = None if encoder_data is None else Path(encoder_data).absolute()
-        return TunedModel.bundled(DEFAULT, data)
+        return SmolVlmModel.bundled(DEFAULT, data)
     try:
         return WordModel.of(StoredModel(model, encoder_data))
     except NoWordDecoderError:

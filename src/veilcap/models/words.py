@@ -15,7 +15,7 @@ from veilcap.models.backends.decoding import FrozenDecoder
 from veilcap.models.backends.encoding import Encoded, FrozenEncoder
 from veilcap.models.backends.graphs import NotExportableError
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.contract import Answer, AttentionMaps, CaptionModel, Engine
+from veilcap.models.contract import Answer, AttentionMaps, CaptionModel, Engine, Floats
 from veilcap.models.description import InputSettings, SearchSettings
 from veilcap.models.doubt import ConceptCheck
 from veilcap.models.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
@@ -111,7 +111,11 @@ class WordEngine(Engine):
         return self._stored.model.decoder.needs_grid
 
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
         encoded, answers = self.encoder(map(as_planes, pictures)), []
         for index, best in enumerate(self.decoder(encoded, search)):

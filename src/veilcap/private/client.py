@@ -18,7 +18,7 @@ from veilcap.captioning.items import Inputs
 from veilcap.captioning.pipeline import GivenKey, InputPipeline
 from veilcap.captioning.predictor import Caption
 from veilcap.media.decoding import Picture, as_planes
-from veilcap.models.contract import Answer, CaptionModel, Engine
+from veilcap.models.contract import Answer, CaptionModel, Engine, Floats
 from veilcap.models.description import SearchSettings
 from veilcap.private.cluster import Cluster
 from veilcap.private.links import HEARTBEAT_SECONDS, PROTOCOL, Link, LinkError, Member
@@ -58,7 +58,11 @@ class Client(Engine):
         return CaptionConfig(RemoteModel(self.offer.model, None, self), InputPipeline.load(key))
 
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
         pixels = np.stack([as_planes(picture).transpose(1, 2, 0) for picture in pictures])
         try:

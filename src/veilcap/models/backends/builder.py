@@ -22,7 +22,7 @@ _BLOCK = 64
 _PAGE = 2**16  # ONNX Runtime maps weights that start at a multiple of this
 
 
-class Affine(NamedTuple):
+class Linear(NamedTuple):
     """x → x · weight + bias."""
 
     weight: Matrix  # (inputs, outputs)
@@ -80,7 +80,7 @@ class Builder:
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return bytes(model.SerializeToString())
 
-    def look_up(self, table: Matrix, indices: str) -> str:
+    def embedding(self, table: Matrix, indices: str) -> str:
         """Rows of `table`, of which only those in use are ever read into memory."""
         if self._limit is None:
             return self.add("Gather", table, indices)
@@ -88,25 +88,25 @@ class Builder:
         rows = self.add("Cast", self.add("Gather", rounded, indices), to=TensorProto.FLOAT)
         return self.add("Mul", rows, self.add("Gather", scale, indices))
 
-    def affine(self, inputs: str, layer: Affine) -> str:
+    def linear(self, inputs: str, layer: Linear) -> str:
         """In fp32, whatever the precision."""
         product = self.add("MatMul", inputs, layer.weight)
         return product if layer.bias is None else self.add("Add", product, layer.bias)
 
-    def products(self, inputs: str, *layers: Affine, by_row: bool = True) -> list[str]:
+    def quantized_linear(self, inputs: str, *layers: Linear, per_row: bool = True) -> list[str]:
         """Each layer on (batch, tokens, channels), in the graph's precision.
 
-        Without `by_row`, all rows share one scale. That is faster, and suits one photo's normed
+        Without `per_row`, all rows share one scale. That is faster, and suits one photo's normed
         tokens; in a batch, it would make each photo depend on the others.
         """
         if self._limit is None:
-            return [self.affine(inputs, layer) for layer in layers]
+            return [self.linear(inputs, layer) for layer in layers]
         add, channels = self.add, len(layers[0].weight)
         block = math.gcd(channels, _BLOCK)
         rotation = (hadamard(block) / math.sqrt(block)).astype(np.float32)  # its own transpose
         rotated = add("MatMul", add("Reshape", inputs, [-1, block]), rotation)
         rows = add("Reshape", rotated, [-1, channels])
-        if by_row:
+        if per_row:
             highest, lowest = (add(f"Reduce{x}", rows, [1], keepdims=0) for x in ("Max", "Min"))
             peak = add("Max", highest, add("Neg", lowest), np.float32(1e-12))
             steps = add("Div", peak, np.float32(127))
@@ -123,9 +123,9 @@ class Builder:
             with threadpool_limits(1):  # or a weight's rounding would vary with the cores
                 blocks = rotation @ blocks
             matrix, scale = _round(blocks.reshape(weight.shape), self._limit, axis=0)
-            operands = rounded, matrix, step, scale.ravel(), zero, None, None if by_row else bias
+            operands = rounded, matrix, step, scale.ravel(), zero, None, None if per_row else bias
             output = add("MatMulIntegerToFloat", *operands, domain=RUNTIME)
-            if by_row:
+            if per_row:
                 output = add("Mul", output, add("Unsqueeze", steps, [1]))
                 output = output if bias is None else add("Add", output, bias)
             outputs.append(add("Reshape", output, shape))

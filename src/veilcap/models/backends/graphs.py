@@ -1,6 +1,7 @@
 """ONNX graphs in the cache: each is exported once, however many processes start together."""
 
 import hashlib
+import io
 import json
 import logging
 import os
@@ -8,10 +9,18 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from veilcap.base.errors import VeilcapError
-from veilcap.base.files import cache_folder, write_atomic
+from veilcap.base.files import atomic_writer, cache_folder, require_space, write_atomic
+from veilcap.models.backends import hardware
+from veilcap.models.contract import Floats
+
+if TYPE_CHECKING:
+    from veilcap.models.backends.builder import Builder
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +29,7 @@ GRAPH_VERSION = 1
 _exporting = threading.RLock()  # torch's exporter keeps global state
 
 Loaded = TypeVar("Loaded")
+Build = Callable[["Builder", Path], bytes]  # writes a graph from a file of the hub
 
 
 class NotExportableError(VeilcapError):
@@ -29,6 +39,44 @@ class NotExportableError(VeilcapError):
 def open_graph(label: str, identity: object, export: Callable[[], bytes]) -> Any:
     """A session for the graph that `identity` (anything that JSON holds) stands for."""
     return prepared(label, identity, lambda _: export(), lambda graph, _: open_session(graph))
+
+
+def open_built_graph(
+    label: str,
+    identity: object,
+    find_file: Callable[[], Path],
+    build: Build,
+    precision: str,
+    threads: int,
+) -> Any:
+    """As `open_graph`, for a large model. Its file is looked for only if the cache lacks it."""
+    limit = hardware.int8_weight_limit() if precision == "int8" else None
+    return prepared(
+        label,
+        [identity, limit],
+        lambda weights: build_graph(build, find_file(), weights, limit),
+        lambda graph, weights: open_session(graph, weights, threads),
+    )
+
+
+def build_graph(build: Build, source: Path, weights: Path, limit: int | None) -> bytes:
+    """The graph, whose large tensors are written to `weights`. `limit` is as `Builder`'s."""
+    from veilcap.models.backends.builder import Builder
+
+    needed = source.stat().st_size // (4 if limit else 1)
+    require_space(weights.parent, needed, "the prepared model (VEILCAP_CACHE moves it)")
+    with atomic_writer(weights, overwrite=True, private=True) as file:
+        return build(Builder(file, weights.name, limit), source)
+
+
+def cached_array(label: str, identity: object, compute: Callable[[], Floats]) -> Floats:
+    def make(_: Path) -> bytes:
+        buffer = io.BytesIO()
+        np.save(buffer, compute())
+        return buffer.getvalue()
+
+    array: Floats = prepared(label, identity, make, lambda data, _: np.load(io.BytesIO(data)))
+    return array
 
 
 def prepared(
@@ -102,3 +150,9 @@ def open_session(graph: bytes, weights: Path | None = None, threads: int = 1) ->
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     session._model_bytes = None  # kept only to change providers, and as large as the weights
     return session
+
+
+def run_one_by_one(session: Any, batch: NDArray[Any]) -> Floats:
+    """The first output for each row of the only input, so that no row depends on another."""
+    name = session.get_inputs()[0].name
+    return np.concatenate([session.run(None, {name: row[None]})[0] for row in batch])

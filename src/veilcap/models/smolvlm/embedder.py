@@ -1,36 +1,25 @@
 """SigLIP 2 alone, as a caption model that says nothing: its answers hold only embeddings."""
 
-import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from veilcap.base.files import StrPath
 from veilcap.media.decoding import Picture
-from veilcap.models.backends.runtime import Runtime
-from veilcap.models.contract import Answer, CaptionModel, Engine
+from veilcap.models.contract import Answer, CaptionModel, Engine, Floats
 from veilcap.models.description import SearchSettings
-from veilcap.models.folder import DEFAULT
-from veilcap.models.hub import ENCODER_FILE
-from veilcap.models.smolvlm.matcher import Matcher
-from veilcap.models.smolvlm.model import TunedModel
-from veilcap.models.smolvlm.networks import OnnxTowers, Towers
-from veilcap.models.smolvlm.spec import Spec
+from veilcap.models.siglip import embedder as siglip
 
 
 @dataclass(frozen=True)
 class Embedder(CaptionModel):
-    spec: Spec
-    encoder_data: Path | None = None
+    inner: siglip.Embedder
 
     @classmethod
     def bundled(cls, encoder_data: StrPath | None = None) -> Self:
-        data = None if encoder_data is None else Path(encoder_data).absolute()
-        default = TunedModel.bundled(DEFAULT, data)
-        return cls("search", None, default.spec, default.encoder_data)
+        return cls("search", None, siglip.Embedder.bundled(encoder_data))
 
     @property
     def identity(self) -> str:
@@ -38,49 +27,39 @@ class Embedder(CaptionModel):
 
     @property
     def embedding_space(self) -> str:
-        return self.spec.matcher.files[ENCODER_FILE]
+        return self.inner.embedding_space
 
     @property
     def size(self) -> int:
-        return self.spec.matcher_size
+        return self.inner.size
 
     @property
     def search(self) -> SearchSettings:
         return SearchSettings()
 
-    def keep_in_cache(self) -> None:
-        self.spec.matcher.keep_in_cache(self.encoder_data)
-        self.load("cpu").matcher.texts([""])  # prepares the text tower, which `load` leaves
-
     def load(
         self, device: str = "auto", backend: str = "auto", precision: str = "auto"
     ) -> "EmbedderEngine":
-        return EmbedderEngine(self, Runtime.choose(device, backend, precision, int8=True))
+        return EmbedderEngine(self.inner.load(device, backend, precision))
 
 
 class EmbedderEngine(Engine):
-    def __init__(self, model: Embedder, runtime: Runtime) -> None:
-        spec, data = model.spec, model.encoder_data
-        self._runtime, self._turn = runtime, threading.Lock()
-        towers: Towers
-        if runtime.backend == "torch":
-            from veilcap.models.smolvlm.torch_networks import TorchTowers
-
-            towers = TorchTowers(spec, runtime, data)
-        else:
-            towers = OnnxTowers(spec, runtime.precision, data)
-        self.matcher = Matcher(spec, towers, data)
+    def __init__(self, inner: siglip.LoadedEmbedder) -> None:
+        self.inner = inner
 
     @property
     def batch_size(self) -> int:
-        return 8 if self._runtime.device == "cpu" else 64
+        return self.inner.batch_size
 
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
         photos = [np.asarray(picture, np.uint8) for picture in pictures]
-        with self._turn:
-            return [Answer("", 0.0, embedding=x) for x in self.matcher.pictures(photos)]
+        return [Answer("", 0.0, embedding=x) for x in self.inner.embed_images(photos)]
 
 
 class NoModel(CaptionModel, Engine):
@@ -92,6 +71,10 @@ class NoModel(CaptionModel, Engine):
         return self
 
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
         return [Answer("", 0.0) for _ in pictures]

@@ -1,4 +1,4 @@
-"""The tuned model behind the caption-model contract."""
+"""The default model: SmolVLM writes a few captions under rules, and SigLIP 2 reranks them."""
 
 import hashlib
 import math
@@ -13,38 +13,41 @@ import numpy as np
 
 from veilcap.media.decoding import Picture
 from veilcap.models.backends import hardware
-from veilcap.models.backends.graphs import GRAPH_VERSION
+from veilcap.models.backends.graphs import GRAPH_VERSION, cached_array
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.contract import Answer, CaptionModel, Engine
+from veilcap.models.contract import Answer, CaptionModel, Engine, Floats
 from veilcap.models.description import SearchSettings
 from veilcap.models.search import candidates
-from veilcap.models.smolvlm.matcher import Matcher, as_batch
-from veilcap.models.smolvlm.networks import Floats, Networks, OnnxNetworks, cached_array
+from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder, as_batch
+from veilcap.models.smolvlm.networks import Networks, OnnxNetworks
 from veilcap.models.smolvlm.spec import Kind, Spec
 from veilcap.models.smolvlm.stepping import Draft, LanguageStepper
 from veilcap.models.smolvlm.wording import Wording
 
-_MOST_COMPARED = 4  # candidates for each photo; the matcher reads each
+_MOST_RERANKED = 4  # candidates for each photo
+# The hash of a released model's settings → the identity that indexes and saved progress know it
+# by. The two differ once a setting is renamed, which changes no caption.
+_RELEASED = {"cc08d727d1a163e210957bf3f67ed2f3": "e3f6418fcaefc8c36de67052d830bf7f"}
 
 
 @dataclass(frozen=True)
-class TunedModel(CaptionModel):
+class SmolVlmModel(CaptionModel):
     spec: Spec
     encoder_data: Path | None = None
 
-    is_slow = True
+    is_slow = uses_embedding = True
 
     @classmethod
     def bundled(cls, name: str, encoder_data: Path | None = None) -> Self:
         file = Path(__file__).with_name(f"{name}.toml")
-        return cls(
-            name, None, Spec.parse(tomllib.loads(file.read_text("utf-8")), file), encoder_data
-        )
+        spec = Spec.parse(tomllib.loads(file.read_text("utf-8")), file)
+        return cls(name, None, spec, encoder_data)
 
     @property
     def identity(self) -> str:
         described = f"{GRAPH_VERSION} {self.spec.model_dump_json()}"
-        return hashlib.sha256(described.encode()).hexdigest()[:32]
+        digest = hashlib.sha256(described.encode()).hexdigest()[:32]
+        return _RELEASED.get(digest, digest)
 
     @property
     def size(self) -> int:
@@ -58,30 +61,34 @@ class TunedModel(CaptionModel):
     def memory(self) -> int:
         return 1_500_000_000
 
+    @property
+    def reranker(self) -> Embedder:
+        return Embedder(self.spec.reranker, self.encoder_data)
+
     def keep_in_cache(self) -> None:
-        for snapshot in (self.spec.writer, self.spec.matcher):
-            snapshot.keep_in_cache(self.encoder_data)
+        self.spec.generator.keep_in_cache(self.encoder_data)
+        self.reranker.keep_in_cache()
 
     def load(
         self, device: str = "auto", backend: str = "auto", precision: str = "auto"
-    ) -> "TunedEngine":
-        return TunedEngine(self, Runtime.choose(device, backend, precision, int8=True))
+    ) -> "SmolVlmEngine":
+        return SmolVlmEngine(self, Runtime.choose(device, backend, precision, int8=True))
 
 
-class TunedEngine(Engine):
-    def __init__(self, model: TunedModel, runtime: Runtime) -> None:
+class SmolVlmEngine(Engine):
+    def __init__(self, model: SmolVlmModel, runtime: Runtime) -> None:
         from tokenizers import Tokenizer
 
-        self.runtime, self._turn = runtime, threading.Lock()
-        self._spec = spec = model.spec
-        data = model.encoder_data
-        self._tokenizer = tokenizer = Tokenizer.from_file(
-            str(spec.writer.file("tokenizer.json", data))
-        )
-        pieces = tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])
+        spec, data = model.spec, model.encoder_data
+        self.runtime, self._spec = runtime, spec
+        self._lock = threading.Lock()
+
+        self._tokenizer = Tokenizer.from_file(str(spec.generator.file("tokenizer.json", data)))
+        every_token = [[token] for token in range(self._tokenizer.get_vocab_size())]
         [end] = self._encode(spec.end_of_turn)
-        self._wording = Wording(pieces, end, spec.rules)
+        self._wording = Wording(self._tokenizer.decode_batch(every_token), end, spec.rules)
         self._prefix = self._encode(spec.before_picture)
+
         self.networks: Networks
         if runtime.backend == "torch":
             from veilcap.models.smolvlm.torch_networks import TorchNetworks
@@ -89,36 +96,49 @@ class TunedEngine(Engine):
             self.networks = TorchNetworks(spec, self._prefix, runtime, data)
         else:
             self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
-        self.matcher = Matcher(spec, self.networks, data)
+
+        # Its image tower is loaded only if a caller brings no embeddings.
+        self.reranker = LoadedEmbedder(model.reranker, runtime)
+        self.reranker.prepare(images=False)
         looks = [look for kind in spec.kinds for look in kind.looks]
         self._kinds = [kind for kind in spec.kinds for _ in kind.looks]
-        identity = [spec.matcher.files, looks, runtime.precision, hardware.int8_weight_limit()]
-        self._looks = cached_array("kinds of picture", identity, lambda: self.matcher.texts(looks))
+        self._looks = cached_array(
+            "kinds of picture",
+            [spec.reranker.snapshot.files, looks, runtime.precision, hardware.int8_weight_limit()],
+            lambda: self.reranker.embed_texts(looks),
+        )
 
     @property
     def batch_size(self) -> int:
         return 8 if self.runtime.device == "cpu" else 32
 
     def describe(
-        self, pictures: Iterable[Picture], search: SearchSettings, prompt: str | None
+        self,
+        pictures: Iterable[Picture],
+        search: SearchSettings,
+        prompt: str | None,
+        embeddings: Floats | None = None,
     ) -> list[Answer]:
-        photos, spec = [np.asarray(picture, np.uint8) for picture in pictures], self._spec
-        with self._turn:
-            embeddings = self.matcher.pictures(photos)
-            kinds, likenesses = self._sort(embeddings)
-            patches, answers = self.networks.see(as_batch(photos, spec.size)), {}
+        photos = [np.asarray(picture, np.uint8) for picture in pictures]
+        answers = {}
+        with self._lock:
+            if embeddings is None:
+                embeddings = self.reranker.embed_images(photos)
+            kinds, cosines = self._classify(embeddings)
+            patches = self.networks.encode_image(as_batch(photos, self._spec.size))
             # A kind at a time. Padding prompts to one length would change sums in their last bit,
             # which rounding to int8 magnifies, and so make a caption depend on its batch.
             for kind in dict.fromkeys(kinds):
-                own = [photo for photo, other in enumerate(kinds) if other == kind]
-                for photo, drafts in zip(own, self._write(patches[own], kind, search), strict=True):
-                    answer = self._choose(drafts, embeddings[photo], kind)
-                    if answer.uncertain and kind.plain and likenesses[photo] >= spec.kind_sure:
+                of_kind = [photo for photo, other in enumerate(kinds) if other == kind]
+                generated = self._generate(patches[of_kind], kind, search)
+                for photo, drafts in zip(of_kind, generated, strict=True):
+                    answer = self._rerank(drafts, embeddings[photo], kind)
+                    if answer.uncertain and kind.plain and cosines[photo] >= self._spec.kind_sure:
                         answer = Answer(kind.plain, answer.confidence)
                     answers[photo] = answer
         return [answers[photo] for photo in range(len(photos))]
 
-    def _write(self, patches: Floats, kind: Kind, search: SearchSettings) -> list[list[Draft]]:
+    def _generate(self, patches: Floats, kind: Kind, search: SearchSettings) -> list[list[Draft]]:
         opening = kind.opening and f" {kind.opening}"
         prompt = self._encode(self._spec.after_picture + opening)
         stepper = LanguageStepper(
@@ -126,29 +146,30 @@ class TunedEngine(Engine):
         )
         found = candidates(stepper, len(patches), search, at_least=search.beam)
         return [
-            [stepper.read(photo, caption) for caption in captions[:_MOST_COMPARED]]
+            [stepper.read(photo, caption) for caption in captions[:_MOST_RERANKED]]
             for photo, captions in enumerate(found)
         ]
 
-    def _sort(self, pictures: Floats) -> tuple[list[Kind], Floats]:
+    def _classify(self, embeddings: Floats) -> tuple[list[Kind], Floats]:
         """Each picture's kind, and its cosine with it."""
-        cosines = pictures @ self._looks.T
+        cosines = embeddings @ self._looks.T
         margins = [self._spec.kind_margin if kind.opening else 0 for kind in self._kinds]
         best = (cosines - margins).argmax(1)
         return [self._kinds[look] for look in best], cosines[range(len(best)), best]
 
-    def _choose(self, drafts: list[Draft], picture: Floats, kind: Kind) -> Answer:
-        """By the writer's own rank, and by the matcher's sight of the picture."""
+    def _rerank(self, drafts: list[Draft], embedding: Floats, kind: Kind) -> Answer:
+        """The best draft, by the generator's own rank and its cosine with the picture."""
         spec = self._spec
         texts = [self._wording.finish(draft.text, kind.ends_before) for draft in drafts]
-        cosines = self.matcher.texts(texts) @ picture
-        best = int(np.argmax([draft.rank for draft in drafts] + spec.matcher_weight * cosines))
-        _, confidence, rank, hesitation = drafts[best]
-        [subject] = self.matcher.texts([self._wording.subject(texts[best])]) @ picture
-        support = cosines[best] + subject - spec.hesitation_weight * hesitation
-        never_ended = math.isinf(rank)
-        uncertain = never_ended or bool(support < spec.doubt_below)
-        return Answer(texts[best], confidence, uncertain)
+        cosines = self.reranker.embed_texts(texts) @ embedding
+        ranks = np.array([draft.rank for draft in drafts])
+        best = int(np.argmax(ranks + spec.reranker_weight * cosines))
+        draft, text = drafts[best], texts[best]
+
+        [subject_cosine] = self.reranker.embed_texts([self._wording.subject(text)]) @ embedding
+        support = cosines[best] + subject_cosine - spec.entropy_weight * draft.max_entropy
+        never_ended = math.isinf(draft.rank)
+        return Answer(text, draft.confidence, never_ended or bool(support < spec.doubt_below))
 
     def _encode(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)

@@ -1,22 +1,28 @@
-"""The tuned model's four networks, on ONNX Runtime."""
+"""SmolVLM's image encoder and language model, and how they run on ONNX Runtime."""
 
-import io
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from veilcap.base.files import atomic_writer, cache_folder, require_space
+from veilcap.base.files import cache_folder
 from veilcap.models.backends import hardware
-from veilcap.models.backends.graphs import open_session, prepared
-from veilcap.models.hub import ENCODER_FILE, Snapshot
+from veilcap.models.backends.graphs import (
+    build_graph,
+    cached_array,
+    open_built_graph,
+    open_session,
+    run_one_by_one,
+)
+from veilcap.models.contract import Floats
+from veilcap.models.hub import ENCODER_FILE
 from veilcap.models.search import Indices
 from veilcap.models.smolvlm.spec import Spec
 
-Floats = NDArray[np.float32]
 Cache = Any  # the keys and values of a batch, in the back end's own form
 
 
@@ -37,19 +43,9 @@ class Tokens(NamedTuple):
         )
 
 
-class Towers(Protocol):
-    """The matcher's two networks. Pixels are (photos, 3, size, size), in -1 to 1."""
-
-    def embed_pictures(self, pixels: Floats) -> Floats: ...
-
-    def embed_texts(self, tokens: Indices) -> Floats: ...
-
-
-class Networks(Towers, Protocol):
-    """With the writer's two."""
-
-    def see(self, pixels: Floats) -> Floats:
-        """The tokens that stand for each picture, (photos, patches, width)."""
+class Networks(Protocol):
+    def encode_image(self, pixels: Floats) -> Floats:
+        """(photos, 3, size, size) in -1 to 1 → each picture's tokens, (photos, patches, width)."""
 
     def start(self) -> Cache:
         """Of one photo, after the part of the prompt that comes before the picture."""
@@ -60,61 +56,29 @@ class Networks(Towers, Protocol):
         """The logits of the `last` new tokens, (photos, last, vocabulary). It uses `cache` up."""
 
 
-class OnnxTowers:
+class OnnxNetworks:
     """Each operation uses every core, so memory does not grow with their number."""
 
-    def __init__(self, spec: Spec, precision: str, data: Path | None) -> None:
-        self._spec, self._data = spec, data
-        self._limit = hardware.int8_weight_limit() if precision == "int8" else None
-        self._files: dict[str, Path] = {}
-        self._towers: dict[str, Any] = {}
-
-    def _tower(self, part: str) -> Any:
-        """Opened when it is first used, since a search needs only one."""
-        if part not in self._towers:
-            self._towers[part] = self._open(part, self._spec.matcher)
-        return self._towers[part]
-
-    def embed_pictures(self, pixels: Floats) -> Floats:
-        return _one_by_one(self._tower("picture_embedding"), "pixels", pixels)[:, 0]
-
-    def embed_texts(self, tokens: Indices) -> Floats:
-        return _one_by_one(self._tower("text_embedding"), "tokens", tokens)[:, 0]
-
-    def _open(self, part: str, snapshot: Snapshot) -> Any:
-        return prepared(
-            f"{part.replace('_', ' ')} model",
-            [snapshot.files, self._limit],
-            lambda weights: self._build(part, snapshot, weights, self._limit),
-            lambda graph, weights: open_session(graph, weights, hardware.cores()),
-        )
-
-    def _build(self, part: str, snapshot: Snapshot, weights: Path, limit: int | None) -> bytes:
-        from veilcap.models.backends.builder import Builder
-        from veilcap.models.smolvlm import graphs
-
-        if snapshot.repository not in self._files:  # checked once
-            self._files[snapshot.repository] = snapshot.file(ENCODER_FILE, self._data)
-        source = self._files[snapshot.repository]
-        needed = source.stat().st_size // (4 if limit else 1)
-        require_space(weights.parent, needed, "the prepared model (VEILCAP_CACHE moves it)")
-        with atomic_writer(weights, overwrite=True, private=True) as file:
-            return graphs.PARTS[part](Builder(file, weights.name, limit), source, self._spec)
-
-
-class OnnxNetworks(OnnxTowers):
     def __init__(self, spec: Spec, prefix: list[int], precision: str, data: Path | None) -> None:
-        super().__init__(spec, precision, data)
+        self._spec = spec
+        self._find_file = cache(partial(spec.generator.file, ENCODER_FILE, data))  # hashed once
         self._prefix = cached_array(
-            "start of the prompt", [spec.writer.files, prefix], lambda: self._work_out(prefix)
+            "start of the prompt", [spec.generator.files, prefix], partial(self._prefill, prefix)
         )
-        self._vision = self._open("vision", spec.writer)
-        self._language = self._open("language", spec.writer)
-        for part in ("picture_embedding", "text_embedding"):
-            self._tower(part)
+        self._vision, self._language = (
+            open_built_graph(
+                f"{part} model",
+                spec.generator.files,
+                self._find_file,
+                partial(self._build, part),
+                precision,
+                hardware.cores(),
+            )
+            for part in ("vision", "language")
+        )
 
-    def see(self, pixels: Floats) -> Floats:
-        return _one_by_one(self._vision, "pixels", pixels)
+    def encode_image(self, pixels: Floats) -> Floats:
+        return run_one_by_one(self._vision, pixels)
 
     def start(self) -> Cache:
         return list(self._prefix)
@@ -127,35 +91,28 @@ class OnnxNetworks(OnnxTowers):
 
     def _run(self, session: Any, cache: Cache, tokens: Tokens, last: int) -> tuple[Floats, Cache]:
         groups = self._spec.text_heads // cache[0].shape[1]
-        mask = np.where(tokens.visible, np.float32(0), np.float32(-1e9)).repeat(groups, axis=1)
-        values = tokens.patches, tokens.ids, tokens.positions, mask[:, None], np.array([last])
-        names = (given.name for given in session.get_inputs())
-        logits, *cache = session.run(None, dict(zip(names, (*values, *cache), strict=True)))
+        mask = np.where(tokens.visible, np.float32(0), np.float32(-1e9))
+        mask = mask.repeat(groups, axis=1)[:, None]
+        values = [tokens.patches, tokens.ids, tokens.positions, mask, np.array([last]), *cache]
+        names = [given.name for given in session.get_inputs()]
+        logits, *cache = session.run(None, dict(zip(names, values, strict=True)))
         return logits, cache
 
-    def _work_out(self, prefix: list[int]) -> Floats:
+    def _build(self, part: str, graph: Any, file: Path) -> bytes:
+        from veilcap.models.smolvlm import graphs  # slow to import, and needed only once
+
+        return graphs.PARTS[part](graph, file, self._spec)
+
+    def _prefill(self, prefix: list[int]) -> Floats:
         """In fp32: every later token attends to these, so in int8 they would double the error."""
         with tempfile.TemporaryDirectory(dir=cache_folder("onnx")) as folder:
             weights = Path(folder, "weights")
-            graph = self._build("language", self._spec.writer, weights, None)
+            build = partial(self._build, "language")
+            graph = build_graph(build, self._find_file(), weights, limit=None)
             session = open_session(graph, weights, threads=1)  # more would alter its last bits
             patches, *others = session.get_inputs()
-            shapes = (x.shape for x in others if x.name.startswith("past."))
+            shapes = [given.shape for given in others if given.name.startswith("past.")]
             empty = [np.zeros((1, heads, 0, head), np.float32) for _, heads, _, head in shapes]
             _, cache = self._run(session, empty, Tokens.opening(prefix, patches.shape[2]), 1)
             del session  # or Windows would not let its file go
         return np.stack(cache)
-
-
-def cached_array(label: str, identity: object, work_out: Callable[[], Floats]) -> Floats:
-    def make(_: Path) -> bytes:
-        np.save(buffer := io.BytesIO(), work_out())
-        return buffer.getvalue()
-
-    array: Floats = prepared(label, identity, make, lambda data, _: np.load(io.BytesIO(data)))
-    return array
-
-
-def _one_by_one(session: Any, name: str, batch: NDArray[Any]) -> Floats:
-    """So that no result depends on the rest of the batch."""
-    return np.concatenate([session.run(None, {name: one[None]})[0] for one in batch])

@@ -1,8 +1,9 @@
-"""Everything that decides a tuned model's captions, but for the code."""
+"""Everything that decides the default model's captions, but for the code."""
 
 from veilcap.base.settings import Settings
 from veilcap.models.description import SearchSettings
 from veilcap.models.hub import Snapshot
+from veilcap.models.siglip.spec import SIGLIP_2, SiglipSpec
 
 
 class Rules(Settings):
@@ -18,23 +19,20 @@ class Rules(Settings):
 
 
 class Kind(Settings):
-    """A kind of picture, which the matcher tells by its likeness to any of `looks`."""
+    """A kind of picture, which the reranker tells by its likeness to any of `looks`."""
 
     looks: tuple[str, ...]
     opening: str = ""  # how its caption starts
     ends_before: tuple[str, ...] = ()  # words that would begin a claim about what it says
-    plain: str = ""  # its caption, where the writer's is in doubt and the kind is not
+    plain: str = ""  # its caption, where the generator's is in doubt and the kind is not
 
 
 class Spec(Settings):
-    writer: Snapshot  # SmolVLM
-    matcher: Snapshot  # SigLIP
+    generator: Snapshot  # SmolVLM
+    reranker: SiglipSpec = SIGLIP_2
     size: int
-    matcher_size: int
-    matcher_tokens: int
     vision_heads: int
     text_heads: int
-    matcher_heads: int
     rope_theta: float
     text_epsilon: float
 
@@ -46,9 +44,9 @@ class Spec(Settings):
     kinds: tuple[Kind, ...]
     kind_margin: float  # by which a cosine must lead, for its kind to set the opening
     kind_sure: float  # the cosine from which a kind is not in doubt
-    # A candidate is chosen by its rank + matcher_weight · its cosine with the picture.
-    matcher_weight: float
-    # It is uncertain if its cosine + its subject's - hesitation_weight · hesitation < doubt_below.
+    # A candidate is chosen by its rank + reranker_weight · its cosine with the picture.
+    reranker_weight: float
+    # It is uncertain if its cosine + its subject's - entropy_weight · max_entropy < doubt_below.
     # The subject counts apart, since a true setting would hide a wrong one.
-    hesitation_weight: float
+    entropy_weight: float
     doubt_below: float

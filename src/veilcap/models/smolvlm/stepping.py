@@ -11,8 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
+from veilcap.models.contract import Floats
 from veilcap.models.search import Hypothesis, Indices, Scores
-from veilcap.models.smolvlm.networks import Floats, Networks, Tokens
+from veilcap.models.smolvlm.networks import Networks, Tokens
 from veilcap.models.smolvlm.wording import Wording
 from veilcap.text.vocabulary import END, PAD, SPECIAL_TOKENS
 
@@ -23,7 +24,7 @@ class Draft(NamedTuple):
     text: str
     confidence: float
     rank: float
-    hesitation: float  # the greatest entropy among its tokens: a wrong noun is often a guess
+    max_entropy: float  # among its tokens: a wrong noun is often a guess
 
 
 class LanguageStepper:
@@ -76,8 +77,8 @@ class LanguageStepper:
         """A caption that the search found."""
         pieces = (self._wording.pieces[token - OFFSET] for token in found.tokens)
         *before, text = accumulate(pieces, initial=self._opening)
-        hesitation = max((self._entropies[photo, start] for start in before), default=0)
-        return Draft(text, found.confidence, found.rank, hesitation)
+        max_entropy = max((self._entropies[photo, start] for start in before), default=0)
+        return Draft(text, found.confidence, found.rank, max_entropy)
 
     def _append(self, tokens: Indices) -> Tokens:
         photos, rows = tokens.shape

@@ -7,9 +7,11 @@ from typing import Any
 
 import torch
 import transformers
+from numpy.typing import NDArray
 
 from veilcap.base.errors import FormatError
 from veilcap.models.backends.runtime import Runtime
+from veilcap.models.contract import Floats
 
 # False, and not left out: `transformers` would then ask on the terminal whether to run the code.
 LOCAL_AND_INERT: dict[str, Any] = {"local_files_only": True, "trust_remote_code": False}
@@ -28,6 +30,16 @@ def load_pretrained(kind: Any, folder: Path, runtime: Runtime) -> Any:
     if missing := sorted(found["missing_keys"]):  # they would be left random
         raise FormatError(f"{folder}: lacks {len(missing):,} weights, such as {missing[0]}")
     return model.to(runtime.device).eval()
+
+
+def as_tensor(array: NDArray[Any], model: Any) -> torch.Tensor:
+    """On the model's device, and in its precision."""
+    tensor = torch.tensor(array, device=model.device)
+    return tensor.to(model.dtype) if tensor.is_floating_point() else tensor
+
+
+def as_array(tensor: torch.Tensor) -> Floats:
+    return tensor.float().cpu().numpy()
 
 
 @contextmanager

@@ -1,0 +1,95 @@
+"""SigLIP's two towers as ONNX graphs. The tests hold each to `transformers`' own model."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from veilcap.models.backends.builder import RUNTIME, Builder, Linear
+from veilcap.models.backends.checkpoint import Checkpoint
+
+_EPSILON = 1e-6
+
+
+class PatchFeatures(NamedTuple):
+    value: str  # its name in the graph; (1, side * side, width), row by row
+    side: int
+    width: int
+
+
+def image_tower(graph: Builder, file: Path, heads: int) -> bytes:
+    """`pixels`, (1, 3, size, size) in -1 to 1 → `pooled`, (1, width), and `patches`' features."""
+    add, tower = graph.add, Checkpoint(file) / "vision_model"
+    patches = vision_transformer(graph, tower, heads).value
+
+    # The head is one learned query that attends to every patch.
+    head = tower / "head"
+    weights = np.split(head["attention.in_proj_weight"], 3)
+    biases = np.split(head["attention.in_proj_bias"], 3)
+    query = head["probe"] @ weights[0].T + biases[0]
+    keys, values = graph.quantized_linear(
+        patches, Linear(weights[1].T, biases[1]), Linear(weights[2].T, biases[2])
+    )
+    attended = add("MultiHeadAttention", query, keys, values, num_heads=heads, domain=RUNTIME)
+    attended = graph.linear(attended, head.linear("attention.out_proj"))
+
+    hidden = _layer_norm(graph, attended, head / "layernorm")
+    hidden = add("FastGelu", graph.linear(hidden, head.linear("mlp.fc1")), domain=RUNTIME)
+    pooled = add("Add", attended, graph.linear(hidden, head.linear("mlp.fc2")))
+    return graph.finish({"pooled": add("Squeeze", pooled, [1]), "patches": patches})
+
+
+def text_tower(graph: Builder, file: Path, heads: int) -> bytes:
+    """`tokens`, (1, length), padded to the full length → `embedding`, (1, 1, width)."""
+    tower = Checkpoint(file) / "text_model"
+    positions = tower["embeddings.position_embedding.weight"]
+    table = tower["embeddings.token_embedding.weight"]
+    tokens = graph.input("tokens", np.int64, [1, len(positions)])
+    stream = graph.add("Add", graph.embedding(table, tokens), positions)
+    stream = _encoder(graph, stream, tower / "encoder", heads)
+    last = graph.add("Gather", stream, [-1], axis=1)
+    normed = _layer_norm(graph, last, tower / "final_layer_norm")
+    return graph.finish({"embedding": graph.linear(normed, tower.linear("head"))})
+
+
+TOWERS = {"image_tower": image_tower, "text_tower": text_tower}
+
+
+def vision_transformer(graph: Builder, tower: Checkpoint, heads: int) -> PatchFeatures:
+    """Adds the input `pixels`, and the layers before the head. SmolVLM has the same ones."""
+    positions = tower["embeddings.position_embedding.weight"]
+    projection = tower.linear("embeddings.patch_embedding")
+    side = math.isqrt(len(positions))
+    patch = math.isqrt(len(projection.weight) // 3)
+
+    pixels = graph.input("pixels", np.float32, [1, 3, side * patch, side * patch])
+    patches = graph.add("Reshape", pixels, [3, side, patch, side, patch])
+    patches = graph.add("Transpose", patches, perm=[1, 3, 0, 2, 4])
+    patches = graph.add("Reshape", patches, [1, side * side, -1])
+    offsets = tower["embeddings.patch_embedding.bias"] + positions
+    stream = graph.linear(patches, Linear(projection.weight, offsets))
+    stream = _encoder(graph, stream, tower / "encoder", heads)
+    normed = _layer_norm(graph, stream, tower / "post_layernorm")
+    return PatchFeatures(normed, side, positions.shape[1])
+
+
+def _encoder(graph: Builder, stream: str, encoder: Checkpoint, heads: int) -> str:
+    add, linear = graph.add, graph.quantized_linear
+    for layer in encoder.layers():
+        normed = _layer_norm(graph, stream, layer / "layer_norm1")
+        projections = [layer.linear(f"self_attn.{part}_proj") for part in "qkv"]
+        operands = linear(normed, *projections, per_row=False)
+        attended = add("MultiHeadAttention", *operands, num_heads=heads, domain=RUNTIME)
+        [attended] = linear(attended, layer.linear("self_attn.out_proj"))
+        stream = add("Add", stream, attended)
+
+        normed = _layer_norm(graph, stream, layer / "layer_norm2")
+        [hidden] = linear(normed, layer.linear("mlp.fc1"), per_row=False)
+        [hidden] = linear(add("FastGelu", hidden, domain=RUNTIME), layer.linear("mlp.fc2"))
+        stream = add("Add", stream, hidden)
+    return stream
+
+
+def _layer_norm(graph: Builder, stream: str, norm: Checkpoint) -> str:
+    return graph.add("LayerNormalization", stream, norm["weight"], norm["bias"], epsilon=_EPSILON)
