@@ -31,10 +31,10 @@ from PIL import Image
 import veilcap
 from veilcap.base.threads import chunks
 from veilcap.media.decoding import as_pixels
-from veilcap.models.backends.encoding import FrozenEncoder
 from veilcap.models.backends.hardware import has_bf16
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 
 BATCH, SIZE, ROUNDS = 16, 224, 3
 SHARES = {"balanced": 0.9, "fast": 0.85}  # of its encoder's speed, that each must keep

@@ -23,7 +23,7 @@ from PIL import Image
 import veilcap
 from veilcap.models.backends.hardware import int8_weight_limit
 from veilcap.models.names import open_model
-from veilcap.models.vlm import PROMPT
+from veilcap.models.vlm.model import PROMPT
 
 BATCH, ROUNDS = 8, 2
 

@@ -88,7 +88,7 @@ def every_other(_, maps, axis):
 
 def variants(model):
     """Only their cost means anything: some levers would need training to give a caption."""
-    from veilcap.models.folder import StoredModel
+    from veilcap.models.encoder_decoder.folder import StoredModel
     from veilcap.private.folding import fold
 
     def opened(name, ring=None):
@@ -187,7 +187,7 @@ def cost(args):
 
 def overflow(args):
     from veilcap.media.decoding import as_pixels
-    from veilcap.models.folder import StoredModel
+    from veilcap.models.encoder_decoder.folder import StoredModel
     from veilcap.private.folding import largest_activation, probe_pictures
 
     model = StoredModel(args.model).model

@@ -25,7 +25,7 @@ from training import sample_of, time_epoch
 
 from veilcap.datasets import read_dataset
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.decoders import attention, recurrent, transformer
+from veilcap.models.encoder_decoder.decoders import attention, recurrent, transformer
 from veilcap.training.loop import Trainer
 from veilcap.training.recipe import load_recipe
 

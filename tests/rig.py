@@ -10,7 +10,7 @@ from drawings import write_dataset
 from programs import free_ports, unavailable
 
 import veilcap
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.private import connect
 
 if HAS_EXTRA := bool(find_spec("spu")):

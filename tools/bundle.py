@@ -9,7 +9,7 @@ import sys
 from itertools import product
 
 from veilcap.base.files import refuse_existing
-from veilcap.models.folder import BUNDLED, StoredModel, save_model
+from veilcap.models.encoder_decoder.folder import BUNDLED, StoredModel, save_model
 
 # Flickr's captions guess at ethnicity, religion and health, and a model would guess worse.
 GUESSES = """african african-american american arab asian asians caucasian chinese ethnic hispanic

@@ -14,8 +14,8 @@ from drawings import write_dataset
 import veilcap
 from veilcap.media.decoding import as_pixels
 from veilcap.models.backends.hardware import int8_is_fast
-from veilcap.models.doubt import ConceptCheck
-from veilcap.models.folder import ALIASES, BUNDLED, StoredModel
+from veilcap.models.encoder_decoder.doubt import ConceptCheck
+from veilcap.models.encoder_decoder.folder import ALIASES, BUNDLED, StoredModel
 from veilcap.models.names import open_model
 
 PHOTOS = Path(__file__).parents[2] / "examples" / "photos"

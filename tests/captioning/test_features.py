@@ -15,10 +15,10 @@ from veilcap.ciphers.damage import Damage
 from veilcap.media.decoding import as_planes
 from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.media.views import apply_view
-from veilcap.models.backends.encoding import FrozenEncoder
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import COLOUR, EncoderSettings, InputSettings
-from veilcap.models.encoder import Encoder
+from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
 

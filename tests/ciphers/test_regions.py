@@ -14,7 +14,7 @@ from veilcap.ciphers import cipher_for, load_key
 from veilcap.datasets.regions import RegionFile
 from veilcap.media.decoding import as_pixels, as_planes
 from veilcap.models.description import EncoderSettings, InputSettings
-from veilcap.models.encoder import Encoder
+from veilcap.models.encoder_decoder.encoder import Encoder
 from veilcap.storage.sources import Source
 
 ONE = Source("one.png", Path("photos/one.png"))  # 12 high and 20 wide

@@ -6,11 +6,11 @@ import torch.nn.functional as F
 from mean_decoder import MeanDecoder
 
 from veilcap import Decoder, Features, Sizes
-from veilcap.models import decoders
-from veilcap.models.decoders import BUILT_IN
 from veilcap.models.description import BUILT_IN_DECODERS, SearchSettings
+from veilcap.models.encoder_decoder import decoders
+from veilcap.models.encoder_decoder.decoders import BUILT_IN
+from veilcap.models.encoder_decoder.stepping import TorchStepper
 from veilcap.models.search import beam_search
-from veilcap.models.stepping import TorchStepper
 from veilcap.text.vocabulary import END, START
 
 SIZES = Sizes(vocabulary=20, pooled=12, grid=10)

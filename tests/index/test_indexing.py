@@ -31,7 +31,9 @@ def test_it_holds_what_caption_says_and_embeds_first(cli, index, photos, photo_r
 
 def test_a_model_that_embeds_takes_one_pass(index, photos, passes, monkeypatch, tiny_default):
     space = tiny_default.reranker.embedding_space
-    monkeypatch.setattr("veilcap.models.words.WordModel.embedding_space", space)
+    monkeypatch.setattr(
+        "veilcap.models.encoder_decoder.model.EncoderDecoderModel.embedding_space", space
+    )
     index()
     assert passes == [("run", photos)]
 

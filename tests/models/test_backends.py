@@ -6,13 +6,14 @@ import pytest
 import torch
 
 import veilcap
-from veilcap.models.backends import export, graphs, hardware
-from veilcap.models.backends.encoding import FrozenEncoder
-from veilcap.models.backends.export import export_encoder
+from veilcap.models.backends import graphs, hardware
 from veilcap.models.backends.quantise import measure_ranges
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import EncoderSettings
-from veilcap.models.encoder import Encoder
+from veilcap.models.encoder_decoder import export
+from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.export import export_encoder
+from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 from veilcap.training.building import calibrate
 
 
@@ -142,7 +143,7 @@ def test_a_card_that_torch_has_no_kernels_for_is_passed_over(monkeypatch, caplog
 def test_apples_gpu_is_never_asked_to_pool(monkeypatch):
     from torch._subclasses import FakeTensorMode
 
-    from veilcap.models.encoder import resample
+    from veilcap.models.encoder_decoder.encoder import resample
 
     asked, pool = [], torch.nn.functional.adaptive_avg_pool2d
     monkeypatch.setattr(

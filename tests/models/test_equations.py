@@ -6,11 +6,15 @@ import torch.nn.functional as F
 from torch import nn
 
 from veilcap import Features, Sizes
-from veilcap.models.decoders.attention import AttentionDecoder, AttentionSettings
-from veilcap.models.decoders.conv import ConvDecoder, ConvSettings, NormalisedLinear
-from veilcap.models.decoders.rdn import ReflectiveDecoder, ReflectiveSettings
-from veilcap.models.decoders.recurrent import AdditiveAttention, Cell, RecurrentSettings
-from veilcap.models.decoders.step_linear import step_linear
+from veilcap.models.encoder_decoder.decoders.attention import AttentionDecoder, AttentionSettings
+from veilcap.models.encoder_decoder.decoders.conv import ConvDecoder, ConvSettings, NormalisedLinear
+from veilcap.models.encoder_decoder.decoders.rdn import ReflectiveDecoder, ReflectiveSettings
+from veilcap.models.encoder_decoder.decoders.recurrent import (
+    AdditiveAttention,
+    Cell,
+    RecurrentSettings,
+)
+from veilcap.models.encoder_decoder.decoders.step_linear import step_linear
 
 
 @pytest.fixture(autouse=True)

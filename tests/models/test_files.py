@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 import veilcap
 from veilcap import FormatError, NewerFormatError, VeilcapError
 from veilcap.models import hub
-from veilcap.models.decoders import BUILT_IN
-from veilcap.models.folder import StoredModel, save_model
+from veilcap.models.encoder_decoder.decoders import BUILT_IN
+from veilcap.models.encoder_decoder.folder import StoredModel, save_model
 from veilcap.studies.page import to_html
 from veilcap.studies.results import read_results
 from veilcap.training.run import RunFolder

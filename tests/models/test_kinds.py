@@ -16,7 +16,7 @@ from veilcap.captioning import reporting
 from veilcap.captioning.predictor import Outcome
 from veilcap.models.names import open_model
 from veilcap.models.smolvlm.spec import Kind
-from veilcap.models.vlm import PROMPT
+from veilcap.models.vlm.model import PROMPT
 
 
 @pytest.fixture(params=["words", "tuned", "vlm"])

@@ -6,8 +6,8 @@ import torch
 
 from veilcap import Decoder, Features, Sizes, State, Step
 from veilcap.models.description import SearchSettings
+from veilcap.models.encoder_decoder.stepping import TorchStepper
 from veilcap.models.search import beam_search
-from veilcap.models.stepping import TorchStepper
 from veilcap.text.vocabulary import END, START, UNKNOWN
 
 A, B, C = WORDS = (4, 5, 6)

@@ -15,11 +15,11 @@ from scipy.stats import chisquare
 
 import veilcap
 from veilcap.base.errors import VeilcapError
-from veilcap.models.decoders import settings_of
 from veilcap.models.description import DecoderChoice, InputSettings
-from veilcap.models.encoder import Encoder
-from veilcap.models.folder import StoredModel, save_model
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.decoders import settings_of
+from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.folder import StoredModel, save_model
+from veilcap.models.encoder_decoder.network import Model
 from veilcap.private.encoder import FULL, HALF
 from veilcap.private.folding import fold
 from veilcap.private.session import Session

@@ -90,7 +90,7 @@ def test_attention_has_a_grid_for_each_word(serve, attention_run, photos):
 
 def test_captions_stand_where_attention_cannot_be_loaded(serve, photos, monkeypatch, caplog):
     failure = Mock(side_effect=veilcap.VeilcapError("/private/folder: is missing"))
-    monkeypatch.setattr("veilcap.models.words.WordEngine._trace", failure)
+    monkeypatch.setattr("veilcap.models.encoder_decoder.model.EncoderDecoderEngine._trace", failure)
     answer = serve().post(photos[0], attention=True).json()
     assert set(answer) == {"caption", "confidence", "attention_failed"}
     assert "/private/folder" in caplog.text

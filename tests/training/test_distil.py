@@ -11,7 +11,7 @@ from PIL import Image
 import veilcap
 from veilcap import VeilcapError
 from veilcap.captioning.predictor import Predictor
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.training.recipe import load_recipe
 
 QUICK = {"encoder.fine_tune": False, "training.epochs": 1}

@@ -15,9 +15,9 @@ import veilcap
 from veilcap import Features, Sizes, VeilcapError
 from veilcap.datasets import Example
 from veilcap.datasets.sentences import read_sentences
-from veilcap.models.decoders.concepts import ConceptDecoder, ConceptSettings
-from veilcap.models.decoders.transformer import ByteDropout
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.decoders.concepts import ConceptDecoder, ConceptSettings
+from veilcap.models.encoder_decoder.decoders.transformer import ByteDropout
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.storage.sources import Source
 from veilcap.text.vocabulary import UNKNOWN, Vocabulary
 from veilcap.training.batches import Batch, Batches

@@ -10,8 +10,8 @@ from safetensors.torch import load_file
 
 import veilcap
 from veilcap import VeilcapError
-from veilcap.models.encoder import Encoder
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.training import loop
 from veilcap.training import train as training
 from veilcap.training.optimiser import epochs_since_best, rank_of

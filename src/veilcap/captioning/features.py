@@ -17,9 +17,9 @@ from veilcap.captioning.feature_cache import FeatureCache, LostShardError
 from veilcap.captioning.reader import Reader
 from veilcap.media.decoding import Picture, as_planes
 from veilcap.media.views import ORIGINAL
-from veilcap.models.backends.encoding import FrozenEncoder
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.encoder import Encoder, Features
+from veilcap.models.encoder_decoder.encoder import Encoder, Features
+from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 from veilcap.storage.sources import Source
 
 _SHARD_PHOTOS = 128

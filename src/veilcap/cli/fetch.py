@@ -65,11 +65,11 @@ def export(
     for name in names:
         refuse_existing(output / name, overwrite=overwrite)
 
-    from veilcap.models.backends.decoding import PARTS, FrozenDecoder
-    from veilcap.models.backends.encoding import FrozenEncoder
     from veilcap.models.backends.graphs import explained
     from veilcap.models.backends.runtime import Runtime
-    from veilcap.models.folder import StoredModel
+    from veilcap.models.encoder_decoder.folder import StoredModel
+    from veilcap.models.encoder_decoder.frozen_decoder import PARTS, FrozenDecoder
+    from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
     from veilcap.text.vocabulary import END, START
 
     stored = StoredModel(model, encoder_data)

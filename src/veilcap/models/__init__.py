@@ -1,1 +1,1 @@
-"""The caption-model contract, with word models, the tuned default and hub models behind it."""
+"""The caption-model contract, and a package for each kind of model behind it."""

@@ -7,16 +7,16 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.models import hub
 from veilcap.models.contract import CaptionModel
-from veilcap.models.folder import (
+from veilcap.models.encoder_decoder.folder import (
     ALIASES,
     BUNDLED,
     DEFAULT,
-    NoWordDecoderError,
+    NotEncoderDecoderError,
     StoredModel,
     note_namesake,
 )
-from veilcap.models.vlm import CONFIG_FILE, HubModel
-from veilcap.models.words import WordModel
+from veilcap.models.encoder_decoder.model import EncoderDecoderModel
+from veilcap.models.vlm.model import CONFIG_FILE, HubModel
 
 _VLM = "vlm:"
 
@@ -32,8 +32,8 @@ def open_model(model: StrPath, encoder_data: StrPath | None = None) -> CaptionMo
         data = None if encoder_data is None else Path(encoder_data).absolute()
         return SmolVlmModel.bundled(DEFAULT, data)
     try:
-        return WordModel.of(StoredModel(model, encoder_data))
-    except NoWordDecoderError:
+        return EncoderDecoderModel.of(StoredModel(model, encoder_data))
+    except NotEncoderDecoderError:
         return _open_vlm(f"{_VLM}{model}")
 
 

@@ -16,9 +16,9 @@ from timm.models.resnet import BasicBlock, Bottleneck, ResNet
 from torch import Tensor, nn
 
 from veilcap.base.errors import VeilcapError
-from veilcap.models.decoders.conv import ConvDecoder, NormalisedLinear
-from veilcap.models.folder import StoredModel
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.decoders.conv import ConvDecoder, NormalisedLinear
+from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.models.encoder_decoder.network import Model
 from veilcap.private.decoder import RULED_OUT, Program, SharedDecoder, sigmoid_pieces
 from veilcap.private.encoder import (
     FULL,

@@ -80,7 +80,7 @@ def prepare(model: str, encoder_data: Path | None = None) -> Prepared:
 
 
 def _prepare(pipe: Connection, model: str, encoder_data: Path | None) -> None:
-    from veilcap.models.folder import StoredModel
+    from veilcap.models.encoder_decoder.folder import StoredModel
 
     logger = logging.getLogger("veilcap")  # a download is announced
     logger.addHandler(logging.StreamHandler())

@@ -12,7 +12,7 @@ from veilcap.datasets.selection import take_split
 from veilcap.media.views import ORIGINAL, PERSPECTIVE
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import InputSettings
-from veilcap.models.encoder import Encoder, Features
+from veilcap.models.encoder_decoder.encoder import Encoder, Features
 from veilcap.storage.sources import Source
 from veilcap.studies.plan import Trial
 from veilcap.training.batches import AUGMENTATIONS, Batches

@@ -19,7 +19,7 @@ from veilcap.ciphers.transforms import Transform
 from veilcap.datasets import Dataset
 from veilcap.datasets.regions import RegionFile
 from veilcap.datasets.selection import digest_examples, take_split
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.studies.ciphers import broken
 from veilcap.studies.grid import CipherSettings, LensSettings, Row, Study
 from veilcap.studies.results import version_in

@@ -15,8 +15,8 @@ from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.datasets.selection import take_split
 from veilcap.evaluation.evaluate import evaluate
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.folder import StoredModel
-from veilcap.models.words import WordModel
+from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.models.encoder_decoder.model import EncoderDecoderModel
 from veilcap.studies.grid import load_study
 from veilcap.studies.page import SAMPLE_PHOTOS, sample_pictures, to_html
 from veilcap.studies.plan import Plan, Trial
@@ -117,7 +117,7 @@ def _run(
         model = StoredModel(run.folder)
         choice = runtime.device, runtime.backend, runtime.precision
     found = evaluate(
-        Predictor(CaptionConfig(WordModel.of(model), plan.test_pipeline(trial), *choice)),
+        Predictor(CaptionConfig(EncoderDecoderModel.of(model), plan.test_pipeline(trial), *choice)),
         plan.dataset,
         most=row.recipe.data.photos,
         controls=row.input == "ciphertext" and not row.damage,

@@ -9,9 +9,9 @@ from torch import nn
 from veilcap.base.errors import VeilcapError
 from veilcap.captioning.features import FeatureStore
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.decoders.attention import AttentionDecoder
-from veilcap.models.decoders.transformer import TransformerDecoder
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.decoders.attention import AttentionDecoder
+from veilcap.models.encoder_decoder.decoders.transformer import TransformerDecoder
+from veilcap.models.encoder_decoder.network import Model
 from veilcap.training.batch_norm import SyncBatchNorm
 from veilcap.training.batches import Batch, Batches
 from veilcap.training.distributed import World

@@ -13,10 +13,10 @@ from veilcap.captioning.reader import Reader
 from veilcap.datasets import Example
 from veilcap.media.decoding import as_planes
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.decoders.concepts import ConceptDecoder
 from veilcap.models.description import MAX_WORDS, Description, InputSettings, Ranges, SearchSettings
-from veilcap.models.encoder import Encoder, Features
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.decoders.concepts import ConceptDecoder
+from veilcap.models.encoder_decoder.encoder import Encoder, Features
+from veilcap.models.encoder_decoder.network import Model
 from veilcap.text.vocabulary import Vocabulary
 from veilcap.training.concept_bank import choose_concepts, fill_bank
 from veilcap.training.recipe import DataSettings, Recipe
@@ -111,8 +111,8 @@ class Builder:
 
 
 def calibrate(encoder: Encoder, reader: Reader, training: Sequence[Example]) -> Ranges:
-    from veilcap.models.backends.export import export_encoder
     from veilcap.models.backends.quantise import measure_ranges
+    from veilcap.models.encoder_decoder.export import export_encoder
 
     if sum(isinstance(module, torch.nn.Conv2d) for module in encoder.modules()) < 2:
         return {}  # a transformer, which needs none

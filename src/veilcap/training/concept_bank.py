@@ -15,11 +15,11 @@ from veilcap.base.progress import progress
 from veilcap.base.secrecy import is_secret
 from veilcap.base.threads import chunks
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.decoders.concepts import ConceptDecoder
 from veilcap.models.description import EncoderSettings
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.decoders.concepts import ConceptDecoder
+from veilcap.models.encoder_decoder.network import Model
+from veilcap.models.encoder_decoder.weights import load_tensors, save_tensors
 from veilcap.models.siglip import timm_weights
-from veilcap.models.weights import load_tensors, save_tensors
 from veilcap.text.vocabulary import Vocabulary
 from veilcap.training.scenes import function_words
 

@@ -15,7 +15,7 @@ import torch.distributed as dist
 from veilcap.base.errors import VeilcapError
 from veilcap.captioning.features import CachedFeatures, FeatureStore, PhotoView
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.encoder import Features
 from veilcap.storage.sources import Source
 
 T = TypeVar("T")

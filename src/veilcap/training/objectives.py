@@ -9,9 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from veilcap.models.decoders.contract import Decoder, Prediction
-from veilcap.models.encoder import Features
-from veilcap.models.stepping import next_token_scores
+from veilcap.models.encoder_decoder.decoders.contract import Decoder, Prediction
+from veilcap.models.encoder_decoder.encoder import Features
+from veilcap.models.encoder_decoder.stepping import next_token_scores
 from veilcap.text.vocabulary import END, PAD, START
 from veilcap.training.batches import Batch, Batches, Tokens, as_tensors
 from veilcap.training.reward import CiderReward

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.network import Model
 from veilcap.training.recipe import TrainingSettings
 
 _WARM_UP = 0.1  # share of a one-cycle run

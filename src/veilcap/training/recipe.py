@@ -12,7 +12,7 @@ from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.settings import Settings
 from veilcap.models.description import DecoderChoice, EncoderSettings, SearchSettings
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.text.reading import read_text
 from veilcap.text.vocabulary import Unit
 
@@ -108,7 +108,7 @@ def load_recipe(
     if not (start or "decoder" in table or "decoder" in changes):
         raise VeilcapError(f"{recipe}: names no decoder, so it needs a trained model. Pass --from.")
     parsed = Recipe.parse(merge(table, changes), recipe)
-    from veilcap.models.decoders import settings_of  # this needs torch
+    from veilcap.models.encoder_decoder.decoders import settings_of  # this needs torch
 
     # Every default is written out, so that a later change of default cannot reach the model.
     sizes = (decoder := settings_of(parsed.decoder, recipe)).model_dump(mode="json")

@@ -20,7 +20,7 @@ from typing import Any
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import PARTIAL_FILES, exclusive, read_versioned, write_atomic
 from veilcap.base.settings import Settings
-from veilcap.models.folder import RUN_MODEL_FOLDER
+from veilcap.models.encoder_decoder.folder import RUN_MODEL_FOLDER
 from veilcap.storage.finding import is_litter
 from veilcap.training.recipe import Recipe, flatten, read_toml
 

@@ -25,12 +25,12 @@ from veilcap.captioning.reader import Reader
 from veilcap.datasets import Dataset, Example, ReadOptions, read_dataset
 from veilcap.datasets.selection import digest_examples, references_of, take_split, usable
 from veilcap.datasets.sentences import read_sentences
-from veilcap.models.backends.encoding import FrozenEncoder
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import InputSettings
-from veilcap.models.encoder import Encoder
-from veilcap.models.folder import StoredModel
-from veilcap.models.model import Model
+from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
+from veilcap.models.encoder_decoder.network import Model
 from veilcap.models.names import open_model
 from veilcap.training.batches import Batches
 from veilcap.training.building import Builder, calibrate

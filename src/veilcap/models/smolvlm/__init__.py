@@ -1,1 +1,1 @@
-"""The default model: SmolVLM writes, and SigLIP 2 tells kinds apart, chooses and doubts."""
+"""The default model: SmolVLM generates captions, and SigLIP 2 reranks and checks them."""

@@ -8,15 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from veilcap.models.backends import hardware
-from veilcap.models.backends.encoding import Encoded
 from veilcap.models.backends.graphs import NotExportableError, open_graph
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import BUILT_IN_DECODERS, SearchSettings
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.models.encoder_decoder.frozen_encoder import Encoded
 from veilcap.models.search import Hypothesis, Indices, Scores, beam_search
 
 if TYPE_CHECKING:
-    from veilcap.models.encoder import Features
+    from veilcap.models.encoder_decoder.encoder import Features
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class FrozenDecoder:
         if self.runtime.backend == "onnx" and not self._sessions:
             identity = [self.stored.identity, self.runtime.precision, hardware.int8_weight_limit()]
             if (name := self.stored.description.decoder.name) not in BUILT_IN_DECODERS:
-                from veilcap.models.decoders import digest_code
+                from veilcap.models.encoder_decoder.decoders import digest_code
 
                 identity.append(digest_code(name))
             try:
@@ -61,15 +61,15 @@ class FrozenDecoder:
     def as_features(self, encoded: Encoded) -> "Features":
         import torch
 
-        from veilcap.models.encoder import Features
+        from veilcap.models.encoder_decoder.encoder import Features
 
         grid = encoded.grid if self.stored.model.decoder.needs_grid else encoded.grid[:, :0]
         parts = (torch.from_numpy(x).to(self.runtime.device) for x in (encoded.pooled, grid))
         return Features(*parts)
 
     def export(self, part: str) -> bytes:
-        from veilcap.models.backends.export import export_start, export_step
         from veilcap.models.backends.quantise import quantise_products
+        from veilcap.models.encoder_decoder.export import export_start, export_step
 
         graph = (export_start if part == "start" else export_step)(self.stored.model)
         if self.runtime.precision == "int8":

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from veilcap.base.errors import VeilcapError
-from veilcap.models.decoders import find_decoder, settings_of
-from veilcap.models.decoders.contract import Sizes
 from veilcap.models.description import Description, SearchSettings
-from veilcap.models.encoder import Encoder, Features, resample
+from veilcap.models.encoder_decoder.decoders import find_decoder, settings_of
+from veilcap.models.encoder_decoder.decoders.contract import Sizes
+from veilcap.models.encoder_decoder.encoder import Encoder, Features, resample
+from veilcap.models.encoder_decoder.stepping import TorchStepper
 from veilcap.models.search import Hypothesis, beam_search
-from veilcap.models.stepping import TorchStepper
 from veilcap.text.vocabulary import Vocabulary
 
 

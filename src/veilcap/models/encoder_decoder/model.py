@@ -11,20 +11,20 @@ import numpy as np
 
 from veilcap.media.decoding import Picture, as_planes
 from veilcap.models import hub
-from veilcap.models.backends.decoding import FrozenDecoder
-from veilcap.models.backends.encoding import Encoded, FrozenEncoder
 from veilcap.models.backends.graphs import NotExportableError
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, AttentionMaps, CaptionModel, Engine, Floats
 from veilcap.models.description import InputSettings, SearchSettings
-from veilcap.models.doubt import ConceptCheck
-from veilcap.models.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
+from veilcap.models.encoder_decoder.doubt import ConceptCheck
+from veilcap.models.encoder_decoder.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
+from veilcap.models.encoder_decoder.frozen_decoder import FrozenDecoder
+from veilcap.models.encoder_decoder.frozen_encoder import Encoded, FrozenEncoder
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class WordModel(CaptionModel):
+class EncoderDecoderModel(CaptionModel):
     folder: Path
     encoder_data: Path | None = None
 
@@ -78,15 +78,17 @@ class WordModel(CaptionModel):
     def load(self, device: str = "auto", backend: str = "auto", precision: str = "auto") -> Engine:
         int8 = self.stored.description.encoder.int8
         try:
-            return WordEngine(self.stored, Runtime.choose(device, backend, precision, int8=int8))
+            return EncoderDecoderEngine(
+                self.stored, Runtime.choose(device, backend, precision, int8=int8)
+            )
         except NotExportableError as error:
             if (backend, precision) != ("auto", "auto"):
                 raise
             log.warning("warning: using torch, which is slower. %s", error)
-            return WordEngine(self.stored, Runtime.choose(device, "torch"))
+            return EncoderDecoderEngine(self.stored, Runtime.choose(device, "torch"))
 
 
-class WordEngine(Engine):
+class EncoderDecoderEngine(Engine):
     def __init__(self, stored: StoredModel, runtime: Runtime) -> None:
         self.runtime, self._stored = runtime, stored
         spec = stored.description.encoder_spec
@@ -129,7 +131,7 @@ class WordEngine(Engine):
         return answers
 
     def _trace(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
-        from veilcap.models.stepping import trace_attention  # this needs torch
+        from veilcap.models.encoder_decoder.stepping import trace_attention  # this needs torch
 
         if not self.has_attention:
             return None

@@ -2,9 +2,14 @@
 
 from torch import Tensor, nn
 
-from veilcap.models.decoders.contract import Sizes
-from veilcap.models.decoders.recurrent import Advance, RecurrentDecoder, RecurrentSettings, Tensors
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.decoders.contract import Sizes
+from veilcap.models.encoder_decoder.decoders.recurrent import (
+    Advance,
+    RecurrentDecoder,
+    RecurrentSettings,
+    Tensors,
+)
+from veilcap.models.encoder_decoder.encoder import Features
 
 
 class BaselineSettings(RecurrentSettings):

@@ -69,7 +69,7 @@ class HubModel(CaptionModel):
         if backend == "onnx" or precision == "int8":
             raise VeilcapError(f"{self.name}: runs on torch alone, in fp32, bf16 or fp16")
         runtime = Runtime.choose(device, "torch", precision)
-        from veilcap.models.generating import HubEngine  # this needs torch
+        from veilcap.models.vlm.engine import HubEngine  # this needs torch
 
         return HubEngine(self.name, self._files(), runtime, PROMPT)
 

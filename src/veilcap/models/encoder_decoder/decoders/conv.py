@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from veilcap.models.decoders.contract import (
+from veilcap.models.encoder_decoder.decoders.contract import (
     Decoder,
     DecoderSettings,
     Prediction,
@@ -18,7 +18,7 @@ from veilcap.models.decoders.contract import (
     State,
     Step,
 )
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.encoder import Features
 
 _HALF = math.sqrt(0.5)  # keeps the variance of a sum of two terms
 # (tokens, width) inputs and (outputs, kernel * width) weights, newest tap first → (tokens, outputs)

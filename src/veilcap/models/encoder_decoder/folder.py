@@ -15,19 +15,19 @@ from veilcap.models.description import Description
 from veilcap.text.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from veilcap.models.model import Model
+    from veilcap.models.encoder_decoder.network import Model
 
 log = logging.getLogger(__name__)
 
 FORMAT, VERSION = "veilcap-model", 1
 DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 RUN_MODEL_FOLDER = "model"
-BUNDLED = Path(__file__).parent / "bundled"
+BUNDLED = Path(__file__).parents[1] / "bundled"
 ALIASES = {"balanced": "balanced-2", "fast": "fast-2", "private": "private-2"}
 DEFAULT = "default-2"  # the one bundled model that is no model folder
 
 
-class NoWordDecoderError(VeilcapError):
+class NotEncoderDecoderError(VeilcapError):
     """A model is of another kind than those that a model folder holds."""
 
 
@@ -57,9 +57,9 @@ class StoredModel:
 
     @cached_property
     def model(self) -> "Model":
-        from veilcap.models.encoder import Encoder
-        from veilcap.models.model import Model
-        from veilcap.models.weights import load_tensors
+        from veilcap.models.encoder_decoder.encoder import Encoder
+        from veilcap.models.encoder_decoder.network import Model
+        from veilcap.models.encoder_decoder.weights import load_tensors
 
         weights, notes = load_tensors(self.folder / WEIGHTS_FILE)
         # Checked before anything is built or downloaded on the word of a damaged description.
@@ -84,7 +84,7 @@ class StoredModel:
 
 def save_model(model: "Model", folder: Path, *, packed: bool = False) -> None:
     """The description is the same all through a run, so the folder is whole at any moment."""
-    from veilcap.models.weights import save_tensors
+    from veilcap.models.encoder_decoder.weights import save_tensors
 
     stored = {"format": FORMAT, "version": VERSION, **model.description.model_dump(mode="json")}
     notes = {"description": _fingerprint(stored)}
@@ -121,7 +121,7 @@ def _locate(model: StrPath) -> tuple[str, Path]:
     if own and model != DEFAULT:
         return path.resolve().name, own
     if model == DEFAULT or str(model).startswith("vlm:") or (path / "config.json").exists():
-        raise NoWordDecoderError(
+        raise NotEncoderDecoderError(
             f"{model}: has no word decoder, and this job needs one. Use balanced."
         )
     cause = f"has no {DESCRIPTION_FILE}" if path.is_dir() else "is not a folder"

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 
-from veilcap.models.decoders.contract import (
+from veilcap.models.encoder_decoder.decoders.contract import (
     Decoder,
     DecoderSettings,
     Prediction,
@@ -17,7 +17,7 @@ from veilcap.models.decoders.contract import (
     State,
     Step,
 )
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.encoder import Features
 
 Tensors = dict[str, Tensor]
 _HIDDEN = -1e4  # added to an attention score

@@ -10,7 +10,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
-from veilcap.models.decoders.contract import (
+from veilcap.models.encoder_decoder.decoders.contract import (
     Decoder,
     DecoderSettings,
     Prediction,
@@ -18,8 +18,8 @@ from veilcap.models.decoders.contract import (
     State,
     Step,
 )
-from veilcap.models.decoders.step_linear import step_linear
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.decoders.step_linear import step_linear
+from veilcap.models.encoder_decoder.encoder import Features
 
 Tensors = dict[str, Tensor]
 # (memory, this step's word input, each row's photo) → (next memory, outputs); rows come first.

@@ -7,14 +7,14 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
-from veilcap.models.decoders.attention import AttentionDecoder
-from veilcap.models.decoders.baseline import BaselineDecoder
-from veilcap.models.decoders.concepts import ConceptDecoder
-from veilcap.models.decoders.contract import Decoder, DecoderSettings
-from veilcap.models.decoders.conv import ConvDecoder
-from veilcap.models.decoders.rdn import ReflectiveDecoder
-from veilcap.models.decoders.transformer import TransformerDecoder
 from veilcap.models.description import DecoderChoice
+from veilcap.models.encoder_decoder.decoders.attention import AttentionDecoder
+from veilcap.models.encoder_decoder.decoders.baseline import BaselineDecoder
+from veilcap.models.encoder_decoder.decoders.concepts import ConceptDecoder
+from veilcap.models.encoder_decoder.decoders.contract import Decoder, DecoderSettings
+from veilcap.models.encoder_decoder.decoders.conv import ConvDecoder
+from veilcap.models.encoder_decoder.decoders.rdn import ReflectiveDecoder
+from veilcap.models.encoder_decoder.decoders.transformer import TransformerDecoder
 
 ENTRY_POINT_GROUP = "veilcap.decoders"
 BUILT_IN: dict[str, type[Decoder]] = {

@@ -17,7 +17,7 @@ from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import COLOUR, EncoderSpec
 
 if TYPE_CHECKING:
-    from veilcap.models.encoder import Encoder
+    from veilcap.models.encoder_decoder.encoder import Encoder
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class FrozenEncoder:
         settings, kind, normalisation, ranges = self.spec
         weights = settings.sha256
         if settings.stored_with_model:
-            from veilcap.models.weights import digest
+            from veilcap.models.encoder_decoder.weights import digest
 
             weights = digest(self._network().state_dict())
         parts = [settings.name.removeprefix("timm/"), weights, settings.size, settings.grid, kind]
@@ -95,7 +95,7 @@ class FrozenEncoder:
 
     def export(self) -> bytes:
         from veilcap.models.backends import quantise
-        from veilcap.models.backends.export import export_encoder
+        from veilcap.models.encoder_decoder.export import export_encoder
 
         graph, limit = export_encoder(self._network()), hardware.int8_weight_limit()
         if self.runtime.precision == "int8" and self.spec.ranges:

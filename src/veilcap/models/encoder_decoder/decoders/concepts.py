@@ -12,15 +12,15 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from veilcap.models.decoders.contract import Sizes
-from veilcap.models.decoders.transformer import (
+from veilcap.models.encoder_decoder.decoders.contract import Sizes
+from veilcap.models.encoder_decoder.decoders.transformer import (
     Layout,
     Memory,
     Tensors,
     TransformerDecoder,
     TransformerSettings,
 )
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.encoder import Features
 
 _FAMILIAR_DIRECTIONS = 64
 _IMAGINED_NOISE = 0.06

@@ -6,7 +6,7 @@ import numpy as np
 
 from veilcap.models.backends.graphs import cached_array
 from veilcap.models.contract import Floats
-from veilcap.models.folder import StoredModel
+from veilcap.models.encoder_decoder.folder import StoredModel
 
 
 class ConceptCheck:

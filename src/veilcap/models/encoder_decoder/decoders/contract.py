@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from veilcap.base.settings import Settings
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.encoder import Features
 
 
 class DecoderSettings(Settings):

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
-from veilcap.models.decoders.contract import Decoder
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.decoders.contract import Decoder
+from veilcap.models.encoder_decoder.encoder import Features
 from veilcap.models.search import Indices, Scores
 from veilcap.text.vocabulary import PAD, START, UNKNOWN
 

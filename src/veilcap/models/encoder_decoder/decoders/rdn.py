@@ -5,8 +5,8 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from veilcap.models.decoders.contract import Sizes
-from veilcap.models.decoders.recurrent import (
+from veilcap.models.encoder_decoder.decoders.contract import Sizes
+from veilcap.models.encoder_decoder.decoders.recurrent import (
     AdditiveAttention,
     AdditiveAttentionSettings,
     Advance,
@@ -14,8 +14,8 @@ from veilcap.models.decoders.recurrent import (
     RecurrentDecoder,
     Tensors,
 )
-from veilcap.models.decoders.step_linear import step_linear
-from veilcap.models.encoder import Features
+from veilcap.models.encoder_decoder.decoders.step_linear import step_linear
+from veilcap.models.encoder_decoder.encoder import Features
 
 
 class ReflectiveSettings(AdditiveAttentionSettings):

@@ -12,10 +12,10 @@ from onnx import TensorProto, helper
 from torch import Tensor, nn
 
 from veilcap.models.backends.graphs import NotExportableError
-from veilcap.models.decoders.contract import Decoder, State
-from veilcap.models.encoder import Encoder, Features
-from veilcap.models.model import Model
-from veilcap.models.stepping import next_token_scores
+from veilcap.models.encoder_decoder.decoders.contract import Decoder, State
+from veilcap.models.encoder_decoder.encoder import Encoder, Features
+from veilcap.models.encoder_decoder.network import Model
+from veilcap.models.encoder_decoder.stepping import next_token_scores
 from veilcap.text.vocabulary import START
 
 # (photos, rows, steps) of two examples. The axes on which they differ are left free in the graph.

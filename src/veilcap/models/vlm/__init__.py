@@ -1,0 +1,1 @@
+"""Any image-text model of `transformers`, named as `vlm:`."""
