@@ -10,6 +10,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, atomic_writer
 from veilcap.base.secrecy import is_secret
 from veilcap.base.threads import prefetch
+from veilcap.storage.placeholders import placeholder_of
 from veilcap.storage.url import CONNECTIONS, Place, Url, connect, is_url
 
 log = logging.getLogger(__name__)
@@ -72,13 +73,18 @@ def existing(places: Iterable[Place]) -> dict[Place, Place]:
 
 
 def is_missing(location: str) -> bool:
-    """Only if its disk or store says so. A refusal or an outage proves nothing."""
+    """Only if its disk or store says so. A refusal or an outage proves nothing.
+
+    A file that a sync service has offloaded, leaving a placeholder, is not missing.
+    """
     with suppress(VeilcapError, OSError):
         place = locate(location)
         try:
             place.lstat() if isinstance(place, Path) else place.described()
         except (FileNotFoundError, NotADirectoryError):
-            return isinstance(place, Path) or "***" not in location  # as a secret is shown
+            if isinstance(place, Path):
+                return placeholder_of(place) is None
+            return "***" not in location  # a URL without its secret may only seem to be missing
     return False
 
 
