@@ -57,7 +57,7 @@ def test_the_first_format_opens(name, stored):
     key = load_key(stored / f"{name}-v1.key")
     pixels = (np.arange(20 * 36 * 3) % 251).astype(np.uint8).reshape(20, 36, 3)
     file = Source("x", stored / f"{name}-v1.cipher")
-    np.testing.assert_array_equal(cipher_for(key).open(file, key), pixels)
+    np.testing.assert_array_equal(cipher_for(key).open_pixels(file, key), pixels)
     assert cipher_for(key).seal(pixels, key) == file.read()
 
 

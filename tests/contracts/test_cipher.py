@@ -37,8 +37,8 @@ def test_a_cipher_knows_and_opens_its_own_files(name, tmp_path):
     assert len(data) <= sealing.output_bytes(PHOTO)
 
     opened = Source.holding(opening.output_name(sealed), b"".join(opening.convert(sealed).pieces))
-    for content in (opened, cipher.open(sealed, key)):
-        np.testing.assert_array_equal(as_pixels(content), PIXELS)
+    np.testing.assert_array_equal(as_pixels(opened), PIXELS)
+    assert cipher.open(sealed, key).read() == opened.read()
     assert opening.has_secret_output(sealed)
 
     other = Source.holding("c.png", encode_picture(255 - PIXELS, "PNG"))
@@ -57,4 +57,4 @@ def test_a_cipher_knows_and_opens_its_own_files(name, tmp_path):
     with pytest.raises(FormatError, match="truncated"):
         cipher.open(Source.holding("cut", data[:-20]), key)
     with pytest.raises(FormatError, match="altered"):
-        cipher.open(Source.holding("edited", data[:-1] + bytes([data[-1] ^ 1])), key)
+        cipher.open(Source.holding("edited", data[:-1] + bytes([data[-1] ^ 1])), key).read()

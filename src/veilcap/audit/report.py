@@ -227,7 +227,7 @@ def _with_progress(sample: Sample, group: Group) -> Iterator[Specimen]:
 
 def _photo_for(key: ArrayKey, group: Group, photos: Mapping[Specimen, Pixels]) -> Pixels | None:
     if group.key_id == key.id and isinstance(first := group.members[0], Source):
-        return as_pixels(cipher_for(key).open(first, key))
+        return as_array_cipher(cipher_for(key), "--key").open_pixels(first, key)
     if group.cipher or not photos:
         return None
     specimen, known = next(iter(photos.items()))

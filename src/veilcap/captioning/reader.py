@@ -76,9 +76,9 @@ class Reader:
             if pipeline.repair and cipher_of(content) is OPTICAL:
                 content = OPTICAL.mended(content)
             if cipher := self._check(content, view):
-                if key and not (pipeline.damage or pipeline.repair):
-                    return apply_view(as_pixels(cipher.open(content, key), self._fit), view)
                 arrays = (as_optical if pipeline.damage else as_array_cipher)(cipher, name)
+                if key and not (pipeline.damage or pipeline.repair):
+                    return apply_view(as_pixels(arrays.open_pixels(content, key), self._fit), view)
                 return self._receive(arrays, arrays.read(content), view)
         self._check_photo(name)
         pixels, mask = as_pixels(content, self._photo_size, page), None

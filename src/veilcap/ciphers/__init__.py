@@ -1,7 +1,5 @@
 """The cipher contract, and the table that tells whose a file or key is."""
 
-from typing import cast
-
 from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError
 from veilcap.base.files import StrPath
 from veilcap.ciphers.age.cipher import Age
@@ -60,15 +58,20 @@ def check_key(cipher: Cipher, source: Source, key: CipherKey) -> None:
 
 
 def unsealed(source: Source, key: CipherKey | None, at_least: int | None = None) -> Source:
-    """The file within, in memory, if `source` is a sealed file. Any other as it is."""
+    """The file within, if `source` is a sealed file. Any other as it is.
+
+    It is decrypted as it is read, so damage is found by the read that meets it. `loaded()` holds
+    a small one in memory. With `at_least`, only that many of its first bytes are given.
+    """
     if (cipher := cipher_of(source)) is None or not cipher.seals_files:
         return source
     if key is None:
         raise VeilcapError(f"{source.name}: is encrypted. Pass --key to decrypt it in memory.")
     require_cipher(cipher, source.name, key)
-    if cipher_of(opened := cast(Source, cipher.open(source, key, at_least))):
+    opened = cipher.open(source, key)
+    if cipher_of(opened):
         raise FormatError(f"{source.name}: holds another ciphertext. Decrypt it first.")
-    return opened
+    return opened if at_least is None else Source.holding(source.name, opened.read(at_least))
 
 
 def as_array_cipher(cipher: Cipher, name: str) -> ArrayCipher:

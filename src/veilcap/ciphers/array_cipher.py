@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
-from veilcap.base.errors import VeilcapError, WrongKeyError
-from veilcap.ciphers.contract import Cipher, CipherKey, Conversion
-from veilcap.ciphers.regions import Mask, Regions
+from veilcap.base.errors import WrongKeyError
+from veilcap.ciphers.contract import Cipher, CipherKey
+from veilcap.ciphers.regions import Mask
 from veilcap.ciphers.transforms import Transform
-from veilcap.media.decoding import Picture, Pixels
+from veilcap.media.decoding import Picture, Pixels, encode_picture
 from veilcap.storage.sources import Source
 
 DEFAULT_SIZE = 256
@@ -67,6 +67,10 @@ class ArrayCipher(Cipher):
         """A ciphertext file."""
 
     @abstractmethod
+    def open_pixels(self, source: Source, key: Any) -> Pixels:
+        """The picture in a ciphertext file, for those who have no use for `open`'s PNG."""
+
+    @abstractmethod
     def array_bytes(self, height: int, width: int, name: str) -> int:
         """About how large an array is. One past the limit is refused."""
 
@@ -89,28 +93,8 @@ class ArrayCipher(Cipher):
             self.read(source)  # an altered id is damage, and must not pass for a wrong key
             raise
 
-    def sealing(
-        self, key: Any, size: str | None = None, regions: Regions | None = None, **others: Any
-    ) -> Conversion:
-        from veilcap.ciphers.conversions import Encrypting
-
-        self.refuse_options(others)
-        text = str(DEFAULT_SIZE) if size is None else size.strip().lower()
-        if not (text == "original" or (text.isdecimal() and int(text))):
-            raise VeilcapError(
-                f"--size takes one whole number from 1 up, such as 256, or `original`, not {size!r}"
-            )
-        if side := None if text == "original" else int(text):
-            self.array_bytes(side, side, f"size {side}")
-            if regions is None:  # a misfit is refused once, not for each photo
-                self.require_size(key, side)
-        return Encrypting(self, key, side, regions)
-
-    def opening(self, key: Any, **options: Any) -> Conversion:
-        from veilcap.ciphers.conversions import Decrypting
-
-        self.refuse_options(options)
-        return Decrypting(self, key)
+    def open(self, source: Source, key: Any) -> Source:
+        return Source.holding(source.name, encode_picture(self.open_pixels(source, key), "PNG"))
 
 
 def require_key(name: str, key_id: str, key: CipherKey) -> None:

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, Protocol
 
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath, write_atomic
-from veilcap.media.decoding import Pixels
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 OTHER_SETTINGS = "Resume with the same settings, use another folder, or pass --overwrite instead."
@@ -116,8 +115,8 @@ class Cipher(ABC):
         """Refuse, by its head, a ciphertext that `key` will not open."""
 
     @abstractmethod
-    def open(self, source: Source, key: Any, at_least: int | None = None) -> Source | Pixels:
-        """In memory: the file that was sealed (`at_least` its first bytes), or else its picture."""
+    def open(self, source: Source, key: Any) -> Source:
+        """The plain file that `decrypt` would write. No part of it touches a disk."""
 
     @abstractmethod
     def sealing(self, key: Any, **options: Any) -> Conversion:

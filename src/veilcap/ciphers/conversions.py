@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from veilcap.base.errors import FatalError, FormatError
+from veilcap.base.errors import FatalError, FormatError, VeilcapError
+from veilcap.ciphers.array_cipher import DEFAULT_SIZE, ArrayCipher, ArrayKey
 from veilcap.ciphers.contract import (
     OTHER_SETTINGS,
     CipherKey,
@@ -15,22 +15,42 @@ from veilcap.ciphers.contract import (
     Converted,
     without_suffix,
 )
+from veilcap.ciphers.optical import OpticalCipher
 from veilcap.ciphers.regions import Mask, Regions
 from veilcap.media.decoding import Pixels, as_pixels, encode_picture, read_extent
 from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.storage.sources import HEAD_BYTES, Source
 
-if TYPE_CHECKING:
-    from veilcap.ciphers.array_cipher import ArrayCipher, ArrayKey
-    from veilcap.ciphers.optical import OpticalCipher
-
 log = logging.getLogger(__name__)
+
+
+def encrypting(
+    cipher: ArrayCipher,
+    key: ArrayKey,
+    size: str | None = None,
+    regions: Regions | None = None,
+    **others: object,
+) -> Conversion:
+    """`Cipher.sealing` for any cipher of arrays."""
+    cipher.refuse_options(others)
+    text = str(DEFAULT_SIZE) if size is None else size.strip().lower()
+    if text == "original":
+        return Encrypting(cipher, key, None, regions)
+    if not (text.isdecimal() and int(text)):
+        raise VeilcapError(
+            f"--size takes one whole number from 1 up, such as 256, or `original`, not {size!r}"
+        )
+    side = int(text)
+    cipher.array_bytes(side, side, f"size {side}")
+    if regions is None:  # a misfit is refused once, not for each photo
+        cipher.require_size(key, side)
+    return Encrypting(cipher, key, side, regions)
 
 
 @dataclass(frozen=True)
 class Encrypting(Conversion):
-    cipher: "ArrayCipher"
-    key: "ArrayKey"
+    cipher: ArrayCipher
+    key: ArrayKey
     side: int | None  # None keeps every pixel
     regions: Regions | None = None
     activity, suffixes = "Encrypting", PHOTO_SUFFIXES
@@ -105,7 +125,7 @@ class Encrypting(Conversion):
 
 @dataclass(frozen=True)
 class Decrypting(Conversion):
-    cipher: "ArrayCipher"
+    cipher: ArrayCipher
     key: CipherKey
     activity, is_secret = "Decrypting", True
 
@@ -136,12 +156,12 @@ class Decrypting(Conversion):
         return np.array_equal(as_pixels(output), pixels)
 
     def _pixels(self, source: Source) -> Pixels:
-        return as_pixels(self.cipher.open(source, self.key))
+        return self.cipher.open_pixels(source, self.key)
 
 
 @dataclass(frozen=True)
 class Repairing(Decrypting):
-    cipher: "OpticalCipher"
+    cipher: OpticalCipher
 
     @property
     def settings(self) -> object:

@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from veilcap.base.errors import FatalError, FormatError, VeilcapError
+from veilcap.storage.streams import RangeReader, open_ranges
 from veilcap.storage.url import PIECE_BYTES, Place, Url
 
 HEAD_BYTES = 4096  # enough to tell any file's kind
 MAX_FILE_BYTES = 8 * 2**30
-_MOST_LOADED = 2**27
+MAX_LOADED_BYTES = 2**27
+_BUFFER_BYTES, _REMOTE_BUFFER_BYTES = 2**16, 2**18
 
 
 class Fingerprint(NamedTuple):
@@ -60,6 +62,11 @@ class Source:
     def remote(self) -> bool:
         return isinstance(self.path, Url)
 
+    @property
+    def piece_bytes(self) -> int:
+        """How much to read at a time: more where each read is a request."""
+        return PIECE_BYTES if self.remote else 2**20
+
     def length(self) -> int:
         if self.size is not None:
             return self.size
@@ -100,14 +107,14 @@ class Source:
             total.update(piece)
         return total.hexdigest()
 
-    def pieces(self, unit: int = 1, start: int = 0) -> Iterator[bytes]:
-        """From `start` on, in flat memory. All but the last are whole multiples of `unit` long."""
-        step = (PIECE_BYTES if self.remote else 2**20) // unit * unit
-        end = self.offset + self.length()
-        for at in range(self.offset + start, end, step):
-            yield Source(self.name, self.path, at, min(step, end - at)).read()
+    def pieces(self, unit: int = 1) -> Iterator[bytes]:
+        """In flat memory. All but the last are whole multiples of `unit` long."""
+        step = self.piece_bytes // unit * unit
+        length = self.length()
+        for position in range(0, length, step):
+            yield self.read_range(position, min(step, length - position))
 
-    def loaded(self, under: int = _MOST_LOADED) -> "Source":
+    def loaded(self, under: int = MAX_LOADED_BYTES) -> "Source":
         """In memory, so that one read or request serves all uses. A larger file stays as it is."""
         if (self.size or self.fingerprint().size or 0) >= under:
             return self
@@ -115,20 +122,31 @@ class Source:
         return self if len(data) == under else _Loaded(self.name, self.path, 0, len(data), data)
 
     def open(self) -> BinaryIO:
-        """For reading a part of it."""
-        self.read(at_most=0)  # explains a file that is missing or locked
-        return self.path.open("rb") if self.size is None else io.BytesIO(self.read())
+        """A seekable stream, which fetches only what is read from it."""
+        if isinstance(self.path, Path) and self.size is None:
+            with self._explained():
+                _file(self.path)
+                return self.path.open("rb")
+        return self._open_ranges()
 
     def read(self, at_most: int | None = None) -> bytes:
+        """All of it, or its first bytes."""
+        if self.remote and at_most is not None and self.size is None:
+            return self.read_range(0, at_most)  # its length would cost a request
+        return self.read_range(0, self._count(self.length(), at_most))
+
+    def read_range(self, start: int, count: int) -> bytes:
+        """`count` bytes from `start` on. The caller keeps the range within `length()`."""
         with self._explained():
             if isinstance(self.path, Url):
-                whole = at_most is None or self.size is not None
-                count = self._count(self.length(), at_most) if whole else at_most
-                return self.path.read(self.offset, count or 0)
-            count = self._count(self.length(), at_most)
+                return self.path.read(self.offset + start, count)
             with self.path.open("rb") as file:
-                file.seek(self.offset)
+                file.seek(self.offset + start)
                 return file.read(count)
+
+    def _open_ranges(self) -> BinaryIO:
+        buffer_bytes = _REMOTE_BUFFER_BYTES if self.remote else _BUFFER_BYTES
+        return open_ranges(self.read_range, self.length(), buffer_bytes)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -162,11 +180,42 @@ def _file(path: Path) -> os.stat_result:
 class _Loaded(Source):
     data: bytes = field(default=b"", repr=False, compare=False)
 
-    def pieces(self, unit: int = 1, start: int = 0) -> Iterator[bytes]:
-        yield self.data[start:]
+    def pieces(self, unit: int = 1) -> Iterator[bytes]:
+        yield self.data
 
-    def loaded(self, under: int = _MOST_LOADED) -> Source:
+    def loaded(self, under: int = MAX_LOADED_BYTES) -> Source:
         return self
+
+    def open(self) -> BinaryIO:
+        return io.BytesIO(self.data)
 
     def read(self, at_most: int | None = None) -> bytes:
         return self.data[:at_most]
+
+    def read_range(self, start: int, count: int) -> bytes:
+        return self.data[start : start + count]
+
+
+@dataclass(frozen=True, slots=True)
+class DecodedSource(Source):
+    """A whole file that is decoded from the one at `path` as it is read, and is never stored."""
+
+    decoded_length: int = field(kw_only=True)
+    decode_range: RangeReader = field(kw_only=True, repr=False, compare=False)
+
+    def length(self) -> int:
+        return self.decoded_length
+
+    def loaded(self, under: int = MAX_LOADED_BYTES) -> Source:
+        if self.decoded_length >= under:
+            return self
+        return _Loaded(self.name, self.path, 0, self.decoded_length, self.read())
+
+    def open(self) -> BinaryIO:
+        return self._open_ranges()
+
+    def read(self, at_most: int | None = None) -> bytes:
+        return self.read_range(0, self._count(self.decoded_length, at_most))
+
+    def read_range(self, start: int, count: int) -> bytes:
+        return self.decode_range(start, count)

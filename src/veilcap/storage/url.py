@@ -11,8 +11,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import chain
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, Self, cast
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require
@@ -148,14 +147,6 @@ class Url:
     def read_bytes(self) -> bytes:
         with self._asking() as system:
             return bytes(_get(system, self._path))
-
-    def open(self, mode: str = "rb") -> BinaryIO:
-        """For reading a header without the rest of the file."""
-        from fsspec.spec import AbstractBufferedFile
-
-        # fsspec's own `open` would raise its stores' errors, which may quote a password.
-        store = SimpleNamespace(cat_file=lambda _, start, end: self.read(start, end - start))
-        return cast(BinaryIO, AbstractBufferedFile(store, "", mode, 2**16, size=self.length()))
 
     def write(self, pieces: Iterable[bytes], *, overwrite: bool) -> Self:
         """The file appears whole or not at all. Returns it, with the stamp that the store gave."""

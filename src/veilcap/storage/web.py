@@ -43,8 +43,8 @@ def _proxy_for(url: URL) -> URL | None:
     raise FatalError("HTTPS_PROXY or HTTP_PROXY: expected an address such as http://HOST:PORT")
 
 
-class _Manners:
-    """What one request learns of a host holds for the others."""
+class RetryMiddleware:
+    """Waits as a busy host asks. What one request learns of a host holds for the others."""
 
     def __init__(self) -> None:
         self._busy: dict[URL, float] = {}  # until when
@@ -65,7 +65,8 @@ class _Manners:
             except aiohttp.ConnectionTimeoutError as error:  # each input would wait as long
                 self._dead[host] = time.monotonic() + _DEAD_FOR, error
                 raise
-            wait, attempt = _wait(response.headers.get("Retry-After", ""), 2**attempt), attempt + 1
+            wait = _wait(response.headers.get("Retry-After", ""), 2**attempt)
+            attempt += 1
             if response.status not in _BUSY or attempt == ATTEMPTS or wait > _LONGEST_WAIT:
                 return response
             response.release()
@@ -83,8 +84,13 @@ def _wait(asked: str, otherwise: float) -> float:
 
 
 async def _client(**options: Any) -> aiohttp.ClientSession:
-    options = dict(request_class=_Request, middlewares=[_Manners()], timeout=_TIMEOUT, **options)
-    return aiohttp.ClientSession(**options, requote_redirect_url=False)
+    return aiohttp.ClientSession(
+        request_class=_Request,
+        middlewares=[RetryMiddleware()],
+        timeout=_TIMEOUT,
+        requote_redirect_url=False,
+        **options,
+    )
 
 
 OPTIONS = {"encoded": True, "get_client": _client}  # for fsspec

@@ -41,15 +41,8 @@ class Age(Cipher):
     def check(self, source: Source, key: AgeKey) -> None:
         key.open(source)
 
-    def open(self, source: Source, key: AgeKey, at_least: int | None = None) -> Source:
-        if at_least is None:
-            source = Source.holding(source.name, source.read())
-        data = bytearray()
-        for chunk in key.open(source):
-            data += chunk
-            if at_least is not None and len(data) >= at_least:
-                break
-        return Source.holding(source.name, bytes(data))
+    def open(self, source: Source, key: AgeKey) -> Source:
+        return key.open(source).as_source()
 
     def sealing(
         self, key: AgeKey | None, recipients: Sequence[str] = (), **others: Any

@@ -3,6 +3,7 @@
 import base64
 import hmac
 import re
+import string
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
@@ -15,6 +16,7 @@ from veilcap.base.errors import FormatError, NewerFormatError
 from veilcap.storage.sources import Source
 
 FILE_KEY_BYTES, TAG_BYTES, MAX_BYTES = 16, 16, 2**16
+MAX_ARMORED_BYTES = 2**28
 _MAGIC, _FIRST_LINE = b"age-encryption.org/", b"age-encryption.org/v1\n"
 _BEGIN, _END = b"-----BEGIN AGE ENCRYPTED FILE-----", b"-----END AGE ENCRYPTED FILE-----"
 _STANZA = re.compile(rb"->((?: [!-~]+)+)\n((?:[A-Za-z0-9+/]{64}\n)*[A-Za-z0-9+/]{0,63})\n")
@@ -26,14 +28,21 @@ def is_age(head: bytes) -> bool:
 
 
 def unarmored(source: Source) -> Source:
-    """`age --armor` writes a file as base64 between two lines."""
+    """`age --armor` writes a file as base64 between two lines. It is decoded in memory."""
     if not source.read(MAX_BYTES).lstrip().startswith(_BEGIN):
         return source
-    text, end, rest = source.read().lstrip().removeprefix(_BEGIN).partition(_END)
+    if (length := source.length()) > MAX_ARMORED_BYTES:
+        raise FormatError(
+            f"{source.name}: {length:,} bytes is past the limit of {MAX_ARMORED_BYTES:,} for an "
+            "armored file. Open it with the age program, and encrypt it again without --armor."
+        )
+    text, end, rest = source.read().partition(_END)
     if not end:
         raise truncated(source.name)
+    text = text[text.index(_BEGIN) + len(_BEGIN) :]
+    text = text.translate(None, string.whitespace.encode())
     try:
-        data = base64.b64decode(b"".join(text.split()), validate=True)
+        data = base64.b64decode(text, validate=True)
     except ValueError:
         raise altered(source.name) from None
     if rest.strip():

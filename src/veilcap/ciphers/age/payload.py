@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
+from veilcap.base.errors import FormatError
 from veilcap.ciphers.age.header import TAG_BYTES, altered, derive, truncated
 from veilcap.storage.sources import Source
 
@@ -18,7 +19,8 @@ def sealed_length(length: int) -> int:
 
 
 def plain_length(sealed: int) -> int:
-    return (rest := sealed - _NONCE_BYTES) - TAG_BYTES * max(-(-rest // _SEALED_BYTES), 1)
+    chunks_length = sealed - _NONCE_BYTES
+    return chunks_length - TAG_BYTES * max(-(-chunks_length // _SEALED_BYTES), 1)
 
 
 def seal(source: Source, file_key: bytes) -> Iterator[bytes]:
@@ -28,30 +30,65 @@ def seal(source: Source, file_key: bytes) -> Iterator[bytes]:
         yield cipher.encrypt(_nonce(index, is_last), chunk, None)
 
 
-def unseal(source: Source, start: int, file_key: bytes, is_whole: bool) -> Iterator[bytes]:
-    """Of the payload at `start`. No chunk is given before it has been authenticated.
+class Payload:
+    """Random access to the plain bytes. No chunk is given before it has been authenticated."""
 
-    `is_whole`: the file is known to have its full length.
-    """
-    name, nonce = source.name, source.read(start + _NONCE_BYTES)[start:]
-    cipher = ChaCha20Poly1305(derive(file_key, nonce, b"payload"))
-    pieces = source.pieces(_SEALED_BYTES, start + _NONCE_BYTES)
+    def __init__(self, source: Source, start: int, file_key: bytes, known_whole: bool) -> None:
+        """It begins at `start`. `known_whole`: the header vouches for the file's length."""
+        self._source = source
+        self._known_whole = known_whole
+        self._first_chunk_at = start + _NONCE_BYTES
+        self._end = source.length()
+        if self._end < self._first_chunk_at + TAG_BYTES:
+            raise truncated(source.name)
+        nonce = source.read_range(start, _NONCE_BYTES)
+        self._cipher = ChaCha20Poly1305(derive(file_key, nonce, b"payload"))
+        self._chunk_count = -(-(self._end - self._first_chunk_at) // _SEALED_BYTES)
+        self.length = plain_length(self._end - start)
+        # Only the last chunk proves that nothing was cut off, and an empty file has no other.
+        if not known_whole or not self.length:
+            next(self.chunks(self._chunk_count - 1))
 
-    def attempt(index: int, chunk: memoryview, is_last: bool) -> bytes | None:
+    def read_range(self, start: int, count: int) -> bytes:
+        if count <= 0:
+            return b""
+        first, skipped = divmod(start, CHUNK_BYTES)
+        stop = -(-(start + count) // CHUNK_BYTES)
+        return b"".join(self.chunks(first, stop))[skipped : skipped + count]
+
+    def chunks(self, first: int = 0, stop: int | None = None) -> Iterator[bytes]:
+        """The plain chunks from the index `first` on, up to `stop` or to the end."""
+        stop = self._chunk_count if stop is None else min(stop, self._chunk_count)
+        per_read = self._source.piece_bytes // CHUNK_BYTES
+        for batch_start in range(first, stop, per_read):
+            indices = range(batch_start, min(batch_start + per_read, stop))
+            position = self._first_chunk_at + batch_start * _SEALED_BYTES
+            count = min(len(indices) * _SEALED_BYTES, self._end - position)
+            batch = memoryview(self._source.read_range(position, count))
+            for index in indices:
+                yield self._decrypt(index, batch[:_SEALED_BYTES])
+                batch = batch[_SEALED_BYTES:]
+
+    def _decrypt(self, index: int, chunk: memoryview) -> bytes:
+        name = self._source.name
+        is_last = index == self._chunk_count - 1
+        plain = self._attempt(index, chunk, is_last)
+        if plain is not None:
+            if index and not plain:  # the format allows an empty chunk only in an empty file
+                raise altered(name)
+            return plain
+        if self._known_whole or not is_last:
+            raise altered(name)
+        if len(chunk) < TAG_BYTES or self._attempt(index, chunk, is_last=False) is not None:
+            raise truncated(name)
+        # Nothing in such a file tells the two apart.
+        raise FormatError(f"{truncated(name)}, or has been altered")
+
+    def _attempt(self, index: int, chunk: memoryview, is_last: bool) -> bytes | None:
         try:
-            return cipher.decrypt(_nonce(index, is_last), chunk, None)
+            return self._cipher.decrypt(_nonce(index, is_last), chunk, None)
         except InvalidTag:
             return None
-
-    for index, chunk, is_last in _chunks(pieces, _SEALED_BYTES):
-        if (plain := attempt(index, chunk, is_last)) or (plain is not None and not index):
-            yield plain
-        elif is_whole or not is_last or plain is not None:
-            raise altered(name)
-        elif len(chunk) < TAG_BYTES or attempt(index, chunk, False) is not None:
-            raise truncated(name)
-        else:  # nothing in such a file tells the two apart
-            raise type(error := truncated(name))(f"{error}, or has been altered")
 
 
 def _nonce(index: int, is_last: bool) -> bytes:

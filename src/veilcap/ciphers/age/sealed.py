@@ -22,7 +22,7 @@ from veilcap.ciphers.age.header import (
     truncated,
     unarmored,
 )
-from veilcap.storage.sources import Source
+from veilcap.storage.sources import DecodedSource, Source
 
 _NOTE, _LAYOUT = b"veilcap-v1", struct.Struct(">Qq16s")
 
@@ -85,7 +85,9 @@ class SealedFile:
         if not header.is_authentic(file_key):
             raise altered(name)
         self.recipients = len(header.of_kind(recipients.X25519))
-        self._file_key, self._start, self.note = file_key, len(header.to_bytes()), None
+        self._file_key = file_key
+        self._start = len(header.to_bytes())
+        self.note: Note | None = None
         for stanza in header.of_kind(_NOTE):
             if len(note := stanza.unwrap(derive(file_key, b"", _NOTE)) or b"") != _LAYOUT.size:
                 raise altered(name)
@@ -95,4 +97,17 @@ class SealedFile:
                 raise truncated(name) if missing > 0 else altered(name)
 
     def __iter__(self) -> Iterator[bytes]:
-        return payload.unseal(self._source, self._start, self._file_key, self.note is not None)
+        return self._payload().chunks()
+
+    def as_source(self) -> Source:
+        """The file within. Each read of it fetches, decrypts and authenticates only its chunks."""
+        plain = self._payload()
+        return DecodedSource(
+            self._source.name,
+            self._source.path,
+            decoded_length=plain.length,
+            decode_range=plain.read_range,
+        )
+
+    def _payload(self) -> payload.Payload:
+        return payload.Payload(self._source, self._start, self._file_key, self.note is not None)

@@ -9,7 +9,7 @@ from typing import Any
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers.array_cipher import Sealed
 from veilcap.ciphers.contract import Conversion
-from veilcap.ciphers.conversions import Repairing
+from veilcap.ciphers.conversions import Decrypting, Repairing, encrypting
 from veilcap.ciphers.drpe import ciphertext, encoding, keyfile
 from veilcap.ciphers.drpe.arrays import key_from_files
 from veilcap.ciphers.drpe.exporting import Exporting
@@ -56,7 +56,7 @@ class Drpe(OpticalCipher):
         key.save(path)
         return f"Wrote key {key.id} to {path}"
 
-    def open(self, source: Source, key: Key | Lens, at_least: int | None = None) -> Pixels:
+    def open_pixels(self, source: Source, key: Key | Lens) -> Pixels:
         self.check(source, key)
         pixels = self.decrypt(sealed := self.read(source), key)
         if is_damaged(sealed.array, pixels if isinstance(key, Key) else None, sealed.regions):
@@ -85,9 +85,12 @@ class Drpe(OpticalCipher):
         if key.shape:
             key.masks(side, side)
 
+    def sealing(self, key: Key, **options: Any) -> Conversion:
+        return encrypting(self, key, **options)
+
     def opening(self, key: Key, repair: bool = False, **others: Any) -> Conversion:
-        plain = super().opening(key, **others)
-        return Repairing(self, key) if repair else plain
+        self.refuse_options(others)
+        return Repairing(self, key) if repair else Decrypting(self, key)
 
     def exporting(self, file_format: str, size: str | None) -> Conversion:
         sides = re.fullmatch(r"([1-9]\d{0,8})(?:x([1-9]\d{0,8}))?", (size or "").lower())

@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers.array_cipher import ArrayCipher, Header, Sealed
+from veilcap.ciphers.contract import Conversion
+from veilcap.ciphers.conversions import Decrypting, encrypting
 from veilcap.ciphers.regions import Mask, patches
 from veilcap.ciphers.research import ciphertext, keys
 from veilcap.ciphers.research.keys import ResearchKey
@@ -87,7 +89,7 @@ class Research(ArrayCipher):
         )
         return ciphertext.to_bytes(entry, sealed)
 
-    def open(self, source: Source, key: ResearchKey, at_least: int | None = None) -> Pixels:
+    def open_pixels(self, source: Source, key: ResearchKey) -> Pixels:
         self.check(source, key)
         entry, sealed = ciphertext.read(source)
         pixels = self.decrypt(sealed, key)
@@ -97,6 +99,13 @@ class Research(ArrayCipher):
                 "encrypted. Its code, or a library that it uses, has changed."
             )
         return pixels
+
+    def sealing(self, key: ResearchKey, **options: Any) -> Conversion:
+        return encrypting(self, key, **options)
+
+    def opening(self, key: ResearchKey, **options: Any) -> Conversion:
+        self.refuse_options(options)
+        return Decrypting(self, key)
 
     def as_picture(self, sealed: Sealed) -> Picture:
         array = np.atleast_3d(sealed.array)
