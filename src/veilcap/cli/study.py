@@ -20,8 +20,8 @@ def study(
         str,
         typer.Argument(
             metavar="NAME",
-            help="drpe-encrypted, drpe-plain, drpe-robustness, conv-depth, conv-augmentation, "
-            "conv-length, or a TOML file.",
+            help="drpe-encrypted, drpe-plain, drpe-robustness, drpe-untrained, ciphers, "
+            "conv-depth, conv-augmentation, conv-length, or a TOML file.",
         ),
     ],
     data: Data,
@@ -95,9 +95,9 @@ def study(
 
 def _list_runs(plan: "Plan", only: str, runtime: "Runtime") -> None:
     from veilcap.studies.estimate import Estimator
-    from veilcap.studies.runner import known_results
+    from veilcap.studies.known import KnownResults
 
-    done, trials = known_results(plan), plan.trials(only)
+    done, trials = KnownResults(plan).current, plan.trials(only)
     estimator, total = Estimator(plan.dataset, runtime), 0.0
     for trial in trials:
         seconds = 0 if trial.result in done else estimator.seconds(trial)

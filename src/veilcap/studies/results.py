@@ -1,6 +1,8 @@
 """What is kept of a finished run, and the results file that holds it."""
 
 import base64
+import hashlib
+import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -62,6 +64,24 @@ class Result(Settings):
     samples: dict[str, str]  # the captions of a few test photos, by id
     skipped: int  # files that could not be read
 
+    @property
+    def training(self) -> str:
+        """Tells apart two trainings of one run, which can end several points apart.
+
+        It is made from the training's log, since results of every format hold that.
+        """
+        record = json.dumps([self.curves, self.best_epoch, self.training_seconds], sort_keys=True)
+        return hashlib.sha256(record.encode()).hexdigest()[:12]
+
+
+def full_name(name: str, result: Result) -> str:
+    """Names a result together with the training that gave it."""
+    return f"{name}@{result.training}"
+
+
+def captions_file(folder: Path, name: str, result: Result) -> Path:
+    return folder / "captions" / f"{full_name(name, result)}.json"
+
 
 def read_results(file: Path) -> dict[str, Result]:
     stored = read_versioned(file, FORMAT, VERSION).get("results")
@@ -79,10 +99,10 @@ def version_in(folder: Path) -> int:
     return min(versions)
 
 
-def results_beside(file: Path) -> dict[str, Result]:
+def results_beside(file: Path) -> list[tuple[str, Result]]:
     """The results of the other studies in the same folder, which often share rows."""
-    found: dict[str, Result] = {}
+    found: list[tuple[str, Result]] = []
     for other in sorted(set(file.parent.glob("*.json")) - {file}):
         with suppress(FormatError, OSError):  # any other JSON file is none of our business
-            found |= read_results(other)
+            found += read_results(other).items()
     return found

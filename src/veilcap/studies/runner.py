@@ -18,9 +18,10 @@ from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.model import EncoderDecoderModel
 from veilcap.studies.grid import load_study
+from veilcap.studies.known import KnownResults
 from veilcap.studies.page import SAMPLE_PHOTOS, sample_pictures, to_html
 from veilcap.studies.plan import Plan, Trial
-from veilcap.studies.results import COMPARED, Measured, Result, read_results, results_beside
+from veilcap.studies.results import COMPARED, Measured, Result, captions_file
 from veilcap.studies.summary import summarise
 from veilcap.studies.text_reports import to_latex, to_markdown
 from veilcap.training.run import Run
@@ -64,11 +65,12 @@ def study(
             raise VeilcapError(f"{report}: exists, and is not a study's. Choose another folder.")
 
     with exclusive(file.with_name(f".{loaded.name}.lock"), f"{file}: the study is running already"):
-        results = known_results(plan)
+        known = KnownResults(plan)
         failures: dict[str, str] = {}
 
         def write() -> dict[str, Any]:
-            summary = summarise(plan, results, failures)
+            summary = summarise(plan, known.current, failures)
+            results = known.current | known.superseded
             stored = {name: result.model_dump(mode="json") for name, result in results.items()}
             document = summary | {"results": stored}
             write_atomic(file, json.dumps(document, indent=1) + "\n", overwrite=True)
@@ -80,35 +82,33 @@ def study(
                 write_atomic(file.with_suffix(suffix), text, overwrite=True, private=private)
             return document
 
-        pending = [trial for trial in trials if trial.result not in results]
+        pending = [trial for trial in trials if trial.result not in known.current]
         log.info(
             "%d of %d results are in %s already.", len(trials) - len(pending), len(trials), file
         )
         document = write()
-        for number, trial in enumerate(pending, 1):
+        for number, trial in enumerate(pending, 1):  # which can grow below
             seed = trial.row.recipe.training.seed
             log.info("[%d/%d] %s, seed %d", number, len(pending), trial.row.label, seed)
             try:
-                results[trial.result] = _run(trial, plan, file.parent / "runs", choice, meteor)
+                result = _run(trial, plan, choice, meteor)
             except VeilcapError as error:
                 log.error("error: %s is not run: %s", trial.row.label, error)
                 failures[trial.result] = str(error)
+            else:
+                superseded = known.add(trial.result, result)
+                again = [other for other in plan.trials() if other.result in superseded]
+                if again:
+                    labels = "; ".join(other.row.label for other in again)
+                    log.info("These rows are from another training, and are redone: %s.", labels)
+                pending += again
             document = write()
         return document
 
 
-def known_results(plan: Plan) -> dict[str, Result]:
-    """All that its file holds, and what this plan can take from the studies beside it."""
-    file, wanted = plan.file, {trial.result for trial in plan.trials()}
-    shared = {name: result for name, result in results_beside(file).items() if name in wanted}
-    return shared | (read_results(file) if file.exists() else {})
-
-
-def _run(
-    trial: Trial, plan: Plan, runs: Path, choice: tuple[str, str, str], meteor: bool
-) -> Result:
-    """`choice` is the device, the back end and the precision."""
-    row = trial.row
+def _run(trial: Trial, plan: Plan, choice: tuple[str, str, str], meteor: bool) -> Result:
+    """Also writes the test captions. `choice` is the device, the back end and the precision."""
+    row, runs = trial.row, plan.file.parent / "runs"
     if row.trained and row.recipe.start:
         model, run = StoredModel(row.recipe.start), Run(runs / trial.run, 0, {}, [], {})
     else:
@@ -126,7 +126,7 @@ def _run(
     curves = {metric: [entry["dev"][metric] for entry in run.log] for metric in COMPARED}
     curves["loss"] = [entry["loss"] for entry in run.log]
     recipe = row.recipe.pinned_to(model.description.encoder)
-    return Result(
+    result = Result(
         run=trial.run,
         recipe=recipe.model_dump(mode="json"),
         input="lens" if row.lens else "attacked" if row.attacked else row.input,
@@ -140,3 +140,7 @@ def _run(
         samples=dict(list(found.captions.items())[:SAMPLE_PHOTOS]),
         skipped=len(run.skipped) + len(found.skipped),
     )
+    captions = [{"image_id": id, "caption": text} for id, text in found.captions.items()]
+    file = captions_file(plan.file.parent, trial.result, result)
+    write_atomic(file, json.dumps(captions, indent=1) + "\n", overwrite=True, private=True)
+    return result

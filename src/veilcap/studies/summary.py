@@ -66,11 +66,15 @@ def _rows(
     done = {label: [x for x in dict.fromkeys(names[label]) if x in results] for label in names}
     tests = {label: [results[name].test for name in done[label]] for label in names}
 
-    def compared_with(row: Row) -> list[Measured]:
-        """A lens or damage is compared on the same trainings, though others may be done."""
-        runs = {results[name].run for name in done[row.label]}
-        others = [results[name] for name in done.get(row.against or "", ())]
-        return [x.test for x in others if x.run in runs] or [x.test for x in others]
+    def compared(row: Row) -> tuple[list[Measured], list[Measured]]:
+        """The row's results, and those that it is compared with."""
+        ours, theirs = (
+            [results[x] for x in done.get(y or "", ())] for y in (row.label, row.against)
+        )
+        if row.lens or row.damage or row.attacked:  # on the same trainings, or not at all
+            shared = {result.run for result in ours} & {result.run for result in theirs}
+            ours, theirs = ([x for x in side if x.run in shared] for side in (ours, theirs))
+        return [result.test for result in ours], [result.test for result in theirs]
 
     rows = []
     for row in table.rows:
@@ -81,22 +85,23 @@ def _rows(
             continue
         entry |= {"damaged": bool(row.damage)} | ({"lens": True} if row.lens else {})
         entry |= {"attacked": True} if row.attacked else {}
-        entry |= _figures(tests[row.label], row.against, compared_with(row))
+        entry |= _scores(tests[row.label]) | _change(*compared(row), row.against)
         controls = [results[name].controls for name in done[row.label]]
         if all(controls):
             wrong = [control[OTHER_INPUTS] for control in controls]
-            entry[OTHER_INPUTS] = _figures(wrong, row.label, tests[row.label])
+            entry[OTHER_INPUTS] = _scores(wrong) | _change(wrong, tests[row.label], row.label)
         rows.append(entry)
     for row in table.rows:  # the sentence is the same for every model, so one row serves
         for result in (results[name] for name in done[row.label] if results[name].controls):
             reference = row.against or row.label
             entry = {"label": f"control: {CONTROL_LABELS[BEST_SENTENCE]}", "results": []}
-            entry |= _figures([result.controls[BEST_SENTENCE]], reference, tests[reference])
+            sentence = [result.controls[BEST_SENTENCE]]
+            entry |= _scores(sentence) | _change(sentence, tests[reference], reference)
             return [*rows, entry | {"sentence": result.best_sentence}]
     return rows
 
 
-def _figures(seeds: Sequence[Measured], against: str | None, reference: Sequence[Measured]) -> Json:
+def _scores(seeds: Sequence[Measured]) -> Json:
     """Means over seeds. Intervals resample the test photos; `deviation` is between seeds."""
     metrics = [name for name in seeds[0].corpus if all(name in seed.corpus for seed in seeds)]
     values = {name: [seed.corpus[name] for seed in seeds] for name in metrics}
@@ -109,11 +114,16 @@ def _figures(seeds: Sequence[Measured], against: str | None, reference: Sequence
     }
     if len(seeds) > 1:
         figures["deviation"] = {name: float(np.std(values[name], ddof=1)) for name in metrics}
-    # The signature's last field is a digest of the references: pairs need the same photos.
-    if reference and len({m.signature.rpartition("|")[2] for m in (*seeds, *reference)}) == 1:
-        figures["against"] = against
-        figures["difference"] = {name: difference(seeds, reference, name) for name in COMPARED}
     return figures
+
+
+def _change(ours: Sequence[Measured], theirs: Sequence[Measured], against: str | None) -> Json:
+    # The signature's last field is a digest of the references: pairs need the same photos.
+    references = {measured.signature.rpartition("|")[2] for measured in (*ours, *theirs)}
+    if not theirs or len(references) > 1:
+        return {}
+    differences = {name: difference(ours, theirs, name) for name in COMPARED}
+    return {"against": against, "difference": differences}
 
 
 def difference(ours: Sequence[Measured], theirs: Sequence[Measured], metric: str) -> Json:
