@@ -1,7 +1,9 @@
 """How long a study's runs would take, from a few steps timed on this machine."""
 
+import dataclasses
 import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 
@@ -11,15 +13,15 @@ from veilcap.datasets import Dataset
 from veilcap.datasets.selection import take_split
 from veilcap.media.views import ORIGINAL, PERSPECTIVE
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.description import InputSettings
+from veilcap.models.description import EncoderSettings, InputKind, InputSettings
 from veilcap.models.encoder_decoder.encoder import Encoder, Features
 from veilcap.storage.sources import Source
 from veilcap.studies.plan import Trial
-from veilcap.training.batches import AUGMENTATIONS, Batches
+from veilcap.training.batches import AUGMENTATIONS, Batch, Batches
 from veilcap.training.building import Builder
 from veilcap.training.loop import Trainer
 
-_TIMED_STEPS = 3
+_FIRST_PHOTOS, _GROWTH, _LONG_STEP_SECONDS = 4, 4, 0.5
 
 
 class _BlankInputs:
@@ -43,7 +45,7 @@ class _BlankInputs:
         if self.encoder.settings.fine_tune:
             pooled, grid = self.encode(len(requests))
         else:
-            pooled, grid = (part.repeat_interleave(len(requests), 0) for part in self.one)
+            pooled, grid = (part.float().repeat_interleave(len(requests), 0) for part in self.one)
         return Features(pooled, grid if with_grid else grid[:, :0])
 
 
@@ -56,8 +58,8 @@ class Estimator:
     def __init__(self, dataset: Dataset, runtime: Runtime) -> None:
         self.dataset, self.runtime = dataset, runtime
         self._counted: set[object] = set()
-        self._photo_seconds: dict[object, float] = {}
-        self._training_seconds: dict[object, float] = {}
+        self._encoders: dict[object, tuple[_BlankInputs, float]] = {}
+        self._epoch_seconds: dict[object, float] = {}
 
     def seconds(self, trial: Trial) -> float:
         recipe, row = trial.row.recipe, trial.row
@@ -66,18 +68,12 @@ class Estimator:
             for name in ("train", "dev", "test")
         )
         encoder = (recipe.encoder, row.input)
-        # Seeds and augmentations cost the same for each step, so one timing serves them all.
-        alike = (
-            *encoder,
-            recipe.model_dump_json(exclude={"training": {"seed"}, "data": {"augment"}}),
-        )
-        if alike not in self._training_seconds:
-            self._photo_seconds[encoder], self._training_seconds[alike] = self._time(trial)
-        per_photo = self._photo_seconds[encoder]
+        inputs, per_photo = self._encoder(*encoder)
+        per_epoch = 0.0 if row.trained else self._epoch(trial, inputs)
 
         features = trial.run if recipe.encoder.fine_tune else (*encoder, recipe.data.key_per_photo)
         work: dict[object, float] = {
-            trial.run: self._training_seconds[alike],
+            trial.run: per_epoch * recipe.training.epochs,
             (features, "test", row.lens, row.damage): test * per_photo,
         }
         if recipe.encoder.fine_tune and not row.trained:
@@ -90,28 +86,65 @@ class Estimator:
         self._counted.update(work)
         return total
 
-    def _time(self, trial: Trial) -> tuple[float, float]:
-        """Seconds to encode one photo, and to train for every epoch."""
-        recipe, device = trial.row.recipe, self.runtime.device
-        training = take_split(self.dataset, "train", recipe.data.photos)
-        encoder = Encoder(recipe.encoder, trial.row.input, fetch=False).to(device)
-        inputs = _BlankInputs(encoder)
-        with torch.no_grad(), self.runtime.autocast():
-            per_photo = _timed(lambda _: inputs.encode(4).pooled.cpu(), 1) / 4
-        if trial.row.trained:
-            return per_photo, 0.0
-        builder = Builder(recipe, training)
-        model = builder.build(InputSettings(kind=trial.row.input), encoder).to(device)
-        batches = Batches(training, model.vocabulary, recipe, builder.texts)
-        plan, trainer = batches.plan(0), Trainer(model.train(), inputs, batches, self.runtime)
-        steps = 1 if recipe.encoder.fine_tune else _TIMED_STEPS
-        per_step = _timed(lambda index: trainer.step(plan[index % len(plan)], 0.0), steps)
-        return per_photo, per_step * len(plan) * recipe.training.epochs
+    def _encoder(self, settings: EncoderSettings, kind: InputKind) -> tuple[_BlankInputs, float]:
+        """Its features, and the seconds that it takes for one photo."""
+        if (settings, kind) not in self._encoders:
+            encoder = Encoder(settings, kind, fetch=False).to(self.runtime.device)
+            with torch.no_grad(), self.runtime.autocast():
+                inputs = _BlankInputs(encoder)
+                seconds = _timed(lambda: inputs.encode(2).pooled.cpu()) / 2
+            self._encoders[settings, kind] = inputs, seconds
+        return self._encoders[settings, kind]
+
+    def _epoch(self, trial: Trial, inputs: _BlankInputs) -> float:
+        """Seconds for one epoch. Recipes whose steps cost the same share one timing."""
+        recipe = trial.row.recipe
+        ignored: dict[str, Any] = {"training": {"seed", "epochs"}, "data": {"augment"}}
+        if not recipe.encoder.fine_tune:  # then only the features' shape matters
+            ignored["encoder"] = True
+        shapes = tuple(part.shape for part in inputs.one)
+        alike = recipe.model_dump_json(exclude=ignored), recipe.encoder.grid, shapes
+        if alike not in self._epoch_seconds:
+            training = take_split(self.dataset, "train", recipe.data.photos)
+            builder = Builder(recipe, training)
+            model = builder.build(InputSettings(kind=trial.row.input), inputs.encoder)
+            batches = Batches(training, model.vocabulary, recipe, builder.texts)
+            trainer = Trainer(model.to(self.runtime.device).train(), inputs, batches, self.runtime)
+            steps = batches.plan(0)
+            self._epoch_seconds[alike] = _step_seconds(trainer, steps[0]) * len(steps)
+        return self._epoch_seconds[alike]
 
 
-def _timed(work: Callable[[int], object], repeats: int) -> float:
-    work(repeats)  # the first call allocates
+def _step_seconds(trainer: Trainer, batch: Batch) -> float:
+    """A whole step can take a minute, so a long one is timed on a part of its batch."""
+
+    def time_part(photos: int) -> float:
+        part = dataclasses.replace(
+            batch, requests=batch.requests[:photos], captions=batch.captions[:photos]
+        )
+        seconds = _timed(lambda: trainer.step(part, 0.0))
+        if seconds > _LONG_STEP_SECONDS:
+            return seconds
+        # A new size first has its kernels compiled, which is much of a short step.
+        return _timed(lambda: trainer.step(part, 0.0))
+
+    whole = len(batch.requests)
+    photos = min(_FIRST_PHOTOS, whole)
+    time_part(photos)  # the first step allocates the optimiser's state
+    seconds = time_part(photos)
+    if photos == whole:
+        return seconds
+    while True:
+        fewer, shorter = photos, seconds
+        photos = min(photos * _GROWTH, whole)
+        seconds = time_part(photos)
+        if photos == whole or seconds > _LONG_STEP_SECONDS:
+            # The optimiser's share is the same at any size, so only the growth is extrapolated.
+            per_photo = max(seconds - shorter, 0.0) / (photos - fewer)
+            return seconds + per_photo * (whole - photos)
+
+
+def _timed(work: Callable[[], object]) -> float:
     began = time.perf_counter()
-    for index in range(repeats):
-        work(index)
-    return (time.perf_counter() - began) / repeats
+    work()
+    return time.perf_counter() - began
