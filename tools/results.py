@@ -1,76 +1,74 @@
-"""Copy finished studies into docs/results/, and write the tables of docs/results.md from them.
+"""Copy finished studies into docs/results/, and write the tables and figure of docs/results.md.
 
-python tools/results.py [STUDIES]
+python tools/results.py [STUDIES] [--data DATA]
+
+The page's prose is edited by hand. Only what lies between <!-- begin NAME --> and <!-- end --> is
+written here.
 """
 
 import argparse
-import json
+import re
 from pathlib import Path
 
 from claims import CLAIMS, LEAST_SEEDS, judge, seed_deviations
+from paper_tables import contents, markdown, section
+from papers import PAPERS
+from plot_results import plot
+from stored_results import STORE, Store
 
 from veilcap.base.files import write_atomic
 from veilcap.evaluation.evaluate import CONTROL_LABELS, OTHER_INPUTS
 from veilcap.metrics.headings import HEADINGS
 from veilcap.studies.grid import bundled_studies
 from veilcap.studies.layout import Json, change_cell, lay_out_measures, score_cell
-from veilcap.studies.results import COMPARED, Result, read_results
+from veilcap.studies.results import COMPARED
 
-DOCS = Path(__file__).parents[1] / "docs"
-STORE, PAGE = DOCS / "results", DOCS / "results.md"
-MARK = "<!-- tools/results.py writes the rest of this page. -->"
+PAGE, FIGURE = STORE.with_name("results.md"), STORE.with_name("images") / "results.png"
+_BLOCK = re.compile(r"<!-- begin (.+?) -->.*?<!-- end -->", re.DOTALL)
 _METRICS = "Bleu_4", "METEOR", "ROUGE_L", "CIDEr"
 
 
-def keep(folder: Path) -> None:
-    for name in bundled_studies():
-        source, stored = folder / f"{name}.json", STORE / f"{name}.json"
-        if not source.exists():
-            continue
-        document = json.loads(source.read_text())
-        if document["budget"] != "cpu":
-            raise SystemExit(f"{source}: its budget is {document['budget']}, and the page's is cpu")
-        if stored.exists() and not read_results(stored).keys() <= document["results"].keys():
-            raise SystemExit(f"{source}: lacks results that {stored} holds. Resume from a copy.")
-        write_atomic(stored, json.dumps(document, separators=(",", ":")) + "\n", overwrite=True)
+def render(page: str, store: Store) -> str:
+    def fill(found: re.Match[str]) -> str:
+        return f"<!-- begin {found[1]} -->\n\n{_block(found[1], store)}\n\n<!-- end -->"
+
+    return _BLOCK.sub(fill, page)
 
 
-def render() -> str:
-    """All that follows the mark."""
-    names = sorted(bundled_studies(), key=lambda name: not name.startswith("drpe"))
-    files = {name: file for name in names if (file := STORE / f"{name}.json").exists()}
-    documents = {name: json.loads(file.read_text()) for name, file in files.items()}
-    # A later study may have trained a row again, and the claims are about the first.
-    results = {key: x for file in reversed(files.values()) for key, x in read_results(file).items()}
-    blocks = ["## Claims", *_claims(documents, results)]
-    for name in names:
-        blocks.append(f"## `{name}`")
-        tables = documents[name]["tables"] if name in documents else []
-        seen: set[str] = set()
-        blocks += [x for table in tables for x in _table(table, seen) + _measures(table)] or [
-            "Not run."
-        ]
-    return "\n\n".join(blocks) + "\n"
+def _block(name: str, store: Store) -> str:
+    match name.split(": "):
+        case ["contents", paper]:
+            return contents(store, paper, PAPERS[paper])
+        case ["tables", paper]:
+            return "\n\n".join(section(store, paper, table) for table in PAPERS[paper])
+        case ["claims"]:
+            return _claims(store)
+        case ["rows" | "rows and controls" as kind, study, title]:
+            return _rows(store, study, title, with_controls=kind != "rows")
+    raise SystemExit(f"{PAGE}: no block is called {name!r}")
 
 
-def _claims(documents: dict[str, Json], results: dict[str, Result]) -> list[str]:
+def _claims(store: Store) -> str:
+    # Each study keeps to its own results: another may hold a second training of the same run.
     studies = {
         name: {
-            row["label"]: [results[key] for key in row["results"]]
-            for table in document["tables"]
+            row["label"]: [study.results[key] for key in row["results"]]
+            for table in study.tables
             for row in table["rows"]
             if row["results"]
         }
-        for name, document in documents.items()
+        for name in bundled_studies()
+        for study in store.studies(name)
+        if study.budget == "cpu"
     }
     rows = [row for study in studies.values() for row in study.values()]
     floors = {kind: seed_deviations(rows, kind) for kind in dict.fromkeys(x.input for x in CLAIMS)}
     lines = [[x.text, *judge(x, studies.get(x.study, {}), floors[x.input])] for x in CLAIMS]
     noise = "; ".join(f"on {kind}s, {_floor(floor)}" for kind, floor in floors.items())
-    return [
-        _markdown(["Claim", "Verdict", "Evidence"], lines),
-        f"The noise floor, as the deviation between {LEAST_SEEDS} seeds of one row: {noise}.",
-    ]
+    return (
+        f"{markdown(['Claim', 'Verdict', 'Evidence'], lines)}\n\n"
+        f"The noise floor, as the deviation between {LEAST_SEEDS} seeds of one row: {noise}."
+    )
 
 
 def _floor(deviations: dict[str, float] | None) -> str:
@@ -78,25 +76,28 @@ def _floor(deviations: dict[str, float] | None) -> str:
     return " and ".join(figures) or "not run"
 
 
-def _table(table: Json, seen: set[str]) -> list[str]:
-    """Leaves out undamaged rows beside damage, and all repeats but the row to compare with."""
-    rows, lines = [row for row in table["rows"] if "scores" in row], []
-    for row in [row for row in rows if row.get("damaged")] or rows:
-        if (name := str(row["results"] or row["label"])) in seen and "against" in row:
+def _rows(store: Store, name: str, title: str, with_controls: bool) -> str:
+    """One table of a study, at each budget where it holds a comparison."""
+    blocks = []
+    for study in store.studies(name):
+        [table] = [table for table in study.tables if table["title"] == title]
+        rows = [x for x in table["rows"] if with_controls or not x["label"].startswith("control")]
+        done = [row for row in rows if "scores" in row]
+        if not any("against" in row for row in done):
             continue
-        seen.add(name)
-        lines.append(_line(row["label"], row))
-        if OTHER_INPUTS in row:
-            lines.append(_line(f"↳ {CONTROL_LABELS[OTHER_INPUTS]}", row[OTHER_INPUTS]))
-    if not lines:
-        return [f"**{table['title']}:** not run."]
-    headings = ["Row", *(HEADINGS[name] for name in _METRICS), "CIDEr-D change", "Published"]
-    notes = [f"Published: {table['published_in']}."] if "published_in" in table else []
-    waiting = [x["label"] for x in table["rows"] if "not_run" in x and not _needs_more(x)]
-    if waiting:
-        shown = "; ".join(waiting) if len(waiting) <= 6 else f"{len(waiting)} more rows"
-        notes.append(f"Not run: {shown}.")
-    return [f"**{table['title']}**", _markdown(headings, lines), *[" ".join(notes)] * bool(notes)]
+        lines = []
+        for row in [row for row in done if row.get("damaged")] or done:
+            lines.append(_line(row["label"], row))
+            if OTHER_INPUTS in row:
+                lines.append(_line(f"↳ {CONTROL_LABELS[OTHER_INPUTS]}", row[OTHER_INPUTS]))
+        headings = [HEADINGS[metric] for metric in _METRICS]
+        blocks.append(markdown([f"At the `{study.budget}` budget", *headings, "Change"], lines))
+        # The papers' own rows are marked in the papers' tables.
+        if waiting := [x["label"] for x in rows if "not_run" in x and "published" not in x]:
+            command = f'veilcap study {name} --budget {study.budget} --only "ROW"'
+            blocks.append(f"**Not run:** {'; '.join(waiting)}. To run one: `{command} …`")
+        blocks += _measures(table)
+    return "\n\n".join(blocks) or f"**Not run.** To run it: `veilcap study {name} …`"
 
 
 def _measures(table: Json) -> list[str]:
@@ -104,34 +105,24 @@ def _measures(table: Json) -> list[str]:
         return []
     sheet = lay_out_measures(table)
     lines = [[x.label, *(" ".join([y.value, *y.details]) for y in x.cells)] for x in sheet.lines]
-    return [_markdown(["Measure", *sheet.headings], lines), *sheet.notes]
-
-
-def _needs_more(row: Json) -> bool:
-    """Other encoders or data, which the page names once."""
-    return "--budget" in row["not_run"] or "--data" in row["not_run"]
+    return [markdown(["Measure", *sheet.headings], lines), *sheet.notes]
 
 
 def _line(label: str, figures: Json) -> list[str]:
     cells = [(score_cell(figures, name), name in COMPARED) for name in _METRICS]
     cells.append((change_cell(figures, "CIDEr"), True))
-    texts = [" ".join([x.value.rstrip("*"), *x.details * whole]) for x, whole in cells]
-    published = figures.get("published", {})
-    theirs = ", ".join(f"{100 * published[x]:.1f}" for x in COMPARED if x in published)
-    return [label, *texts, theirs]
-
-
-def _markdown(headings: list[str], lines: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(x)} |" for x in [headings, ["---"] * len(headings), *lines])
+    return [label, *(" ".join([x.value.rstrip("*"), *x.details * whole]) for x, whole in cells)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("studies", nargs="?", type=Path, help="the folder that `study -o` wrote")
-    if folder := parser.parse_args().studies:
-        keep(folder)
-    opening = PAGE.read_text(encoding="utf-8").partition(MARK)[0]
-    write_atomic(PAGE, f"{opening}{MARK}\n\n{render()}", overwrite=True)
+    parser.add_argument("--data", type=Path, help="its data set, to score the original CIDEr")
+    arguments, store = parser.parse_args(), Store()
+    if arguments.studies:
+        store.keep(arguments.studies, arguments.data)
+    write_atomic(PAGE, render(PAGE.read_text(encoding="utf-8"), store), overwrite=True)
+    plot(store, FIGURE)
 
 
 if __name__ == "__main__":

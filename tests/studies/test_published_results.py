@@ -1,14 +1,21 @@
 """The page of results, and the verdicts on the papers' claims."""
 
 import base64
+import json
+import re
 
 import numpy as np
 import pytest
 import results as page
 from claims import CLAIMS, HIGHER, LOWER, NO_HIGHER, Check, Claim, judge, seed_deviations
+from papers import PAPERS, published
+from stored_results import FLICKR8K, FLICKR30K, STORE, Store
 
-from veilcap.studies.grid import load_study
-from veilcap.studies.results import COMPARED, Measured, Result
+from veilcap.datasets import read_dataset
+from veilcap.studies.grid import bundled_studies, load_study
+from veilcap.studies.results import COMPARED, Measured, Result, captions_file, read_results
+
+PAGE = page.PAGE.read_text(encoding="utf-8")
 
 
 def result(cider, seed=0, spread=0.001, recipe="a"):
@@ -21,12 +28,85 @@ def result(cider, seed=0, spread=0.001, recipe="a"):
 
 
 def test_the_page_shows_the_stored_results():
-    assert page.PAGE.read_text(encoding="utf-8").partition(page.MARK)[2] == f"\n\n{page.render()}"
+    assert page.render(PAGE, Store()) == PAGE
+
+
+def test_the_pages_links_to_itself_lead_to_headings():
+    headings = re.findall(r"^#+ (.+)$", PAGE, re.MULTILINE)
+    anchors = {re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings}
+    assert set(re.findall(r"\]\(#(.+?)\)", PAGE)) <= anchors
+
+
+@pytest.mark.parametrize("data", [FLICKR8K, FLICKR30K])
+@pytest.mark.parametrize("study", bundled_studies())
+def test_the_papers_tables_show_every_published_figure(study, data):
+    shown = {
+        (entry.label + column.suffix, column.metric)
+        for tables in PAPERS.values()
+        for table in tables
+        for entry in table.entries
+        for column in table.columns
+        if (table.study, entry.data) == (study, data) and not entry.quoted
+    }
+    figures = published(study, data)
+    assert shown == {(label, metric) for label in figures for metric in figures[label]}
+
+
+@pytest.mark.parametrize("name", bundled_studies())
+def test_no_stored_study_shows_two_trainings_of_a_run(name):
+    for study in Store().studies(name):
+        rows = [row for table in study.tables for row in table["rows"]]
+        shown = [study.results[key] for row in rows for key in row["results"]]
+        assert len({(x.run, x.training) for x in shown}) == len({x.run for x in shown})
+
+
+def copy_study(name, folder, edit=lambda document: None):
+    document = json.loads((STORE / f"{name}.json").read_bytes())
+    edit(document)
+    (folder / f"{name}.json").write_text(json.dumps(document))
+
+
+def test_a_later_result_reaches_the_page(tmp_path):
+    store, block = Store(tmp_path / "store"), "<!-- begin contents: Convolution --><!-- end -->"
+    assert "Reproduced" not in page.render(block, store)
+    copy_study("conv-depth", tmp_path, lambda x: x["data"]["splits"].update(train=29000))
+    store.keep(tmp_path, None)
+    reproduced = re.findall(r"\[Table (\d)\].*Reproduced", page.render(block, store))
+    assert reproduced == ["1", "3", "5"]
+
+
+@pytest.mark.parametrize(
+    ("edit", "error"),
+    [
+        (lambda x: x.update(budget="paper"), "and its budget has"),
+        (lambda x: x.update(budget="smoke"), "not paper or cpu"),
+        (lambda x: x["data"]["splits"].update(train=60), "60 training photos"),
+        (lambda x: x["results"].popitem()[1] and x.update(tables=[]), "lacks results"),
+    ],
+)
+def test_results_that_are_not_the_pages_are_refused(edit, error, tmp_path):
+    store = Store(tmp_path / "store")
+    copy_study("conv-depth", tmp_path)
+    store.keep(tmp_path, None)
+    copy_study("conv-depth", tmp_path, edit)
+    with pytest.raises(SystemExit, match=error):
+        store.keep(tmp_path, None)
+
+
+def test_captions_that_do_not_give_the_score_are_refused(drawings, tmp_path):
+    copy_study("conv-depth", tmp_path)
+    name, stored = read_results(tmp_path / "conv-depth.json").popitem()
+    photos = read_dataset(drawings).examples
+    file = captions_file(tmp_path, name, stored)
+    file.parent.mkdir()
+    file.write_text(json.dumps([{"image_id": x.id, "caption": "nothing"} for x in photos]))
+    with pytest.raises(SystemExit, match="does not give the study's CIDEr-D"):
+        Store(tmp_path / "store").keep(tmp_path, drawings)
 
 
 def test_the_stored_seeds_give_both_noise_floors():
     # Their recipes differ in more than the seed: the earliest lacks a setting that came later.
-    [line] = [line for line in page.render().splitlines() if line.startswith("The noise floor")]
+    [line] = [line for line in PAGE.splitlines() if line.startswith("The noise floor")]
     assert "not run" not in line
 
 

@@ -2,17 +2,23 @@ import json
 import re
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from mean_decoder import MeanDecoder
 
 import veilcap
+from veilcap.datasets import read_dataset
+from veilcap.metrics import References
 from veilcap.models.hub import WeightsUnavailableError
-from veilcap.studies import runner
+from veilcap.studies import estimate, runner
 from veilcap.studies.grid import bundled_studies, load_study
 from veilcap.studies.layout import change_cell
+from veilcap.training.batches import Batch
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "mean-decoder"
+CIPHERTEXTS = '[[table]]\nrecipes = ["conv"]\ninput = "ciphertext"\n'
+DAMAGE = CIPHERTEXTS + "damage = [{}, { noise = 0.5 }]\n"
 ROWS = {
     "ciphers": [10, 5],
     "conv-augmentation": [6, 6],
@@ -21,6 +27,7 @@ ROWS = {
     "drpe-encrypted": [7, 6, 2],  # with three controls in each table of ciphertexts
     "drpe-plain": [4],
     "drpe-robustness": [19, 19, 8, 4],
+    "drpe-untrained": [4],
 }
 
 
@@ -98,8 +105,7 @@ def test_results_are_never_made_twice(study, grid, trainings, tmp_path):
 
 
 def test_damage_is_compared_on_the_same_trainings(study, grid, tmp_path):
-    table = '[[table]]\nrecipes = ["conv"]\ninput = "ciphertext"\n'
-    grid.write_text(table)
+    grid.write_text(CIPHERTEXTS)
     study(grid, only="conv", seeds=2)
     file = tmp_path / "out" / "mine.json"
     document = json.loads(file.read_text())
@@ -107,12 +113,77 @@ def test_damage_is_compared_on_the_same_trainings(study, grid, tmp_path):
     second["test"]["corpus"]["CIDEr"] += 1  # tiny models often score alike
     file.write_text(json.dumps(document))
 
-    grid.write_text(table + "damage = [{}, { noise = 0.5 }]\n")
+    grid.write_text(DAMAGE)
     study(grid, only="noise")
     whole, damaged, *_ = study(grid, only="colour", seeds=2)["tables"][0]["rows"]
     assert (len(whole["results"]), len(damaged["results"])) == (2, 1)
     change = damaged["scores"]["CIDEr"] - first["test"]["corpus"]["CIDEr"]
     assert damaged["difference"]["CIDEr"]["value"] == pytest.approx(change)
+
+
+def test_damage_is_not_compared_with_another_seed(study, grid, tmp_path):
+    grid.write_text(DAMAGE)
+    study(grid, only="conv", seeds=2)
+    file = tmp_path / "out" / "mine.json"
+    document = json.loads(file.read_text())
+    whole, noisy, *_ = (row["results"] for row in document["tables"][0]["rows"])
+    del document["results"][whole[0]], document["results"][noisy[1]]
+    file.write_text(json.dumps(document))
+    whole, noisy, *_ = study(grid, only="colour", seeds=2)["tables"][0]["rows"]
+    assert len(whole["results"]) == len(noisy["results"]) == 1
+    assert "difference" not in noisy
+
+
+def as_if_trained_elsewhere(file, names):
+    """Gives these results another training's log, and a score that no model here can reach."""
+    document = json.loads(file.read_text())
+    for name in names:
+        document["results"][name]["curves"]["loss"][0] += 1
+        document["results"][name]["test"]["corpus"]["CIDEr"] = 99.0
+    file.write_text(json.dumps(document))
+
+
+def assert_one_training(document):
+    whole, noisy, *_ = document["tables"][0]["rows"]
+    first, second = (document["results"][row["results"][0]] for row in (whole, noisy))
+    assert first["curves"] == second["curves"]
+    change = noisy["scores"]["CIDEr"] - whole["scores"]["CIDEr"]
+    assert noisy["difference"]["CIDEr"]["value"] == pytest.approx(change)
+    assert abs(change) < 10
+
+
+@pytest.mark.parametrize("source", ["mine", "other"])
+def test_copied_results_are_not_compared_with_a_new_training(source, study, grid, tmp_path):
+    earlier, file = grid.with_stem(source), tmp_path / "out" / f"{source}.json"
+    earlier.write_text(CIPHERTEXTS)
+    as_if_trained_elsewhere(file, study(earlier, only="conv")["results"])
+    shutil.rmtree(tmp_path / "out" / "runs")
+
+    grid.write_text(DAMAGE)
+    document = study(grid, only="noise")
+    assert_one_training(document)
+    kept = json.loads(file.read_text())["results"].values()
+    assert 99.0 in [result["test"]["corpus"]["CIDEr"] for result in kept]
+    assert study(grid, only="conv") == document
+
+
+def test_a_file_that_mixes_two_trainings_is_mended(study, grid, tmp_path):
+    grid.write_text(DAMAGE)
+    whole, *_ = study(grid, only="conv")["tables"][0]["rows"]
+    as_if_trained_elsewhere(tmp_path / "out" / "mine.json", whole["results"])
+    whole, noisy, *_ = study(grid, only="colour")["tables"][0]["rows"]
+    assert ("not_run" in whole) != ("not_run" in noisy)
+    assert_one_training(study(grid, only="conv"))
+
+
+def test_the_kept_captions_give_the_kept_scores(study, grid, drawings, tmp_path):
+    [(name, result)] = study(grid, only="blocks=1")["results"].items()
+    [file] = (tmp_path / "out" / "captions").glob(f"{name}@*.json")
+    captions = {entry["image_id"]: entry["caption"] for entry in json.loads(file.read_text())}
+    references = {example.id: example.captions for example in read_dataset(drawings).examples}
+    scores = References({id: references[id] for id in captions}).score(captions, meteor=False)
+    assert scores.corpus == pytest.approx(result["test"]["corpus"])
+    assert file.stat().st_mode & 0o077 == 0
 
 
 def test_an_interrupted_study_goes_on(study, grid, trainings, monkeypatch):
@@ -152,6 +223,18 @@ def test_a_dry_run_trains_and_writes_nothing(cli, grid, drawings, tmp_path, trai
     assert "4 of 4 results to go" in result.out
     assert not trainings
     assert not (tmp_path / "out").exists()
+
+
+def test_a_long_step_is_estimated_from_a_part_of_its_batch(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+
+    def step(batch, factor):
+        clock.now += 0.2 + len(batch.requests)
+
+    monkeypatch.setattr(estimate, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    batch = Batch([None] * 256, [None] * 256)
+    assert estimate._step_seconds(SimpleNamespace(step=step), batch) == pytest.approx(256.2)
+    assert clock.now < 30
 
 
 def test_a_decoder_from_outside_is_compared(study):
