@@ -86,6 +86,21 @@ def test_a_cluster_of_its_own_resumes_a_job_and_asks_nothing_of_the_network(
     assert not [c for c in calls if "htons(53)" in c or not any(a in c for a in loopback)]
 
 
+def test_workers_write_no_core_dump_and_have_the_real_home(ray_folder):
+    script = """
+import ctypes, pathlib
+from veilcap.jobs.ray_cluster import connected
+def state():
+    return ctypes.CDLL(None).prctl(3, 0, 0, 0, 0), str(pathlib.Path.home())
+with connected("local"):
+    import ray
+    found = ray.get(ray.remote(state).remote())
+print(*found)
+"""
+    result = run_offline([sys.executable, "-c", script], ray_folder)
+    assert result.stdout == f"0 {Path.home()}\n", result.stderr
+
+
 def test_a_hub_model_travels_with_its_prompt(cli, tiny_vlm, photos, ray_folder):
     command = "caption", "photos/a.png", "--model", f"vlm:{tiny_vlm}", "--prompt", "Two cats?"
     result = run_offline([sys.executable, "-m", "veilcap", *command, "--ray"], ray_folder)

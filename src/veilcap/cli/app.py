@@ -9,6 +9,7 @@ from typing import Annotated, TextIO
 import typer
 
 from veilcap import __version__
+from veilcap.base.core_dumps import forbid_core_dumps
 from veilcap.base.errors import VeilcapError
 from veilcap.cli import (
     audit,
@@ -89,8 +90,11 @@ def main(args: list[str] | None = None) -> None:
 
 def run(program: typer.Typer, args: list[str] | None, name: str) -> None:
     """Exit 0: all done. 1: some inputs failed, and the rest are done. 2: nothing could be done."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal's encoding lacks
-        sys.stdout.reconfigure(errors="backslashreplace")
+    forbid_core_dumps()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Windows would give a file or a pipe its ANSI code page, which lacks most letters.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     warnings.filterwarnings("ignore", module="PIL")  # of metadata, and with no file's name
     logger = logging.getLogger("veilcap")
     logger.handlers = [_Messages(sys.stderr)]

@@ -19,6 +19,8 @@ from veilcap.models.backends.hardware import cores
 LOCAL = "local"
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
 _CLIENT_SCHEME = "ray://"
+# Workers hold the key. Ray calls this in each of them, before its first task.
+_WORKERS = {"worker_process_setup_hook": "veilcap.base.core_dumps.forbid_core_dumps"}
 
 
 @contextmanager
@@ -47,7 +49,7 @@ def connected(address: str) -> Iterator[None]:
             if address == LOCAL:
                 _start(Path(home))
             else:
-                ray.init(address, **_QUIET)
+                ray.init(address, runtime_env={**_WORKERS}, **_QUIET)
         except Exception as error:  # Ray's errors share no base
             raise VeilcapError(f"--ray {address}: {last_line(error)}") from None
         try:
@@ -83,8 +85,9 @@ def _start(home: Path) -> None:
     # unless it finds this file in its home. The workers get the real home back.
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     real = str(Path.home())
+    variable = "USERPROFILE" if sys.platform == "win32" else "HOME"  # as `expanduser` reads it
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())
-    os.environ["HOME"] = str(home)
+    os.environ[variable] = str(home)
     try:
         ray.init(
             LOCAL,
@@ -92,8 +95,8 @@ def _start(home: Path) -> None:
             resources={"TPU": 0},  # looking for one would also ask a metadata address
             include_dashboard=False,
             object_store_memory=2**29,  # it holds a model, names and captions, and no photo
-            runtime_env={"env_vars": {"HOME": real}},
+            runtime_env={**_WORKERS, "env_vars": {variable: real}},
             **_QUIET,
         )
     finally:
-        os.environ["HOME"] = real
+        os.environ[variable] = real

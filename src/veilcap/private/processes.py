@@ -7,7 +7,6 @@ import logging
 import multiprocessing
 import os
 import pickle
-import resource
 import shutil
 import signal
 import threading
@@ -18,6 +17,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from veilcap.base.core_dumps import forbid_core_dumps
 from veilcap.base.errors import VeilcapError
 from veilcap.private.offer import Prepared
 from veilcap.private.shares import Compiled, Share
@@ -43,7 +43,7 @@ def helper(
     With `grace`, it has that many seconds to end by itself once the pipe has closed.
     """
     pipe, far_end = context.Pipe()
-    process = context.Process(target=target, args=(far_end, *arguments))
+    process = context.Process(target=_run, args=(target, far_end, *arguments))
     resource_tracker.ensure_running()  # now, because its start would unblock the signal
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
@@ -59,6 +59,11 @@ def helper(
             process.join(grace)
         process.kill()
         process.join()
+
+
+def _run(target: Callable[..., None], *arguments: Any) -> None:
+    forbid_core_dumps()
+    target(*arguments)
 
 
 def warm_up() -> None:
@@ -102,7 +107,6 @@ def work(pipe: Connection) -> None:
     """
     from veilcap.private.engine import Engine
 
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for stream in (1, 2):  # whatever SPU prints stays out of the server's log
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
     with open(pipe.fileno(), "rb", closefd=False) as pickled:
