@@ -14,6 +14,7 @@ from veilcap.media.xmp import Packet
 STORED = Path(__file__).parents[1] / "fixtures" / "xmp"
 ALT, DESCRIPTION = "XMP-iptcCore:AltTextAccessibility", "XMP-dc:Description"
 MARK = "XMP-veilcap:MadeWith"
+ALIAS, RATING, KEYWORDS = "XMP-tiff:ImageDescription", "XMP-xmp:Rating", "XMP-dc:Subject"
 
 
 def exiftool(*arguments):
@@ -175,7 +176,9 @@ def test_a_description_in_the_photo_is_not_hidden(xmp, photo, tag):
     xmp(photo)
     exiftool("-overwrite_original", f"-{tag}=Mine", photo)
     assert xmp(photo, "--resume").code == 0
-    assert set(tags(f"{photo}.xmp")[0]) == {ALT, MARK}
+    [found] = tags(f"{photo}.xmp")
+    assert DESCRIPTION not in found
+    assert [value for name, value in found.items() if name.startswith(ALIAS)] == ["Mine"]
 
 
 @pytest.mark.parametrize("holder", ["a.png", "a.xmp", "A.PNG.XMP"])
@@ -187,11 +190,12 @@ def test_alt_text_anywhere_counts_as_existing(cli, xmp, age_key, holder, way):
     command = {
         "beside": ["photos"],
         "elsewhere": ["photos", "-o", "alt"],
-        "sealed": ["vault", "--key", age_key],
+        "sealed": ["vault", "--key", age_key, "-o", "alt"],
     }[way]
     result = xmp(*command)
     assert (result.code, "Wrote 5 sidecars" in result.out) == (1, True)
     assert "has alt text already" in result.err
+    assert "--overwrite" not in result.err
     assert xmp(*command).code == 1  # by now every photo has some
     assert "6 already done" in xmp(*command, "--resume").out
     assert "Wrote 6 sidecars" in xmp(*command, "--overwrite").out
@@ -206,3 +210,120 @@ def test_a_sidecar_in_another_case_is_the_one_to_add_to(xmp, said):
         (said[x], "Mine") for x in ("a.png", "z.png")
     ]
     assert not [*Path("photos").glob("[az].png.xmp")]
+
+
+def write(file, *fields):
+    exiftool("-q", "-overwrite_original", *(f"-{field}" for field in fields), file)
+
+
+@pytest.mark.parametrize("key", ["age_key", "key_file"])
+@pytest.mark.parametrize("renamed", [False, True])
+def test_nothing_readable_goes_beside_a_ciphertext_unasked(cli, xmp, request, key, renamed):
+    key = request.getfixturevalue(key)
+    cli("encrypt", "photos/a.png", "--key", key, "-o", "vault")
+    [sealed] = Path("vault").glob("a.png.*")
+    if renamed:
+        sealed.rename("vault/a.png")
+    result = xmp("photos/z.png", "vault", "--key", key)
+    assert (result.code, "Pass -o" in result.err) == (2, True)
+    assert not [*Path().rglob("*.xmp")]
+    assert xmp("vault", "--key", key, "-o", "vault").code == 0
+
+
+@pytest.mark.parametrize("key", ["age_key", "key_file"])
+def test_a_sidecar_is_named_for_the_decrypted_file(cli, xmp, request, key):
+    arguments = "vault", "--key", request.getfixturevalue(key), "-o", "web"
+    cli("encrypt", "photos/a.png", *arguments[1:3], "-o", "vault")
+    cli("decrypt", *arguments)
+    [photo] = Path("web").iterdir()
+    assert xmp(*arguments).code == 0
+    assert set(Path("web").iterdir()) == {photo, Path(f"{photo}.xmp")}
+
+
+@pytest.mark.parametrize("folder", ["vault", "web"])
+def test_a_sidecar_named_for_the_ciphertext_is_taken_over(cli, xmp, age_key, folder):
+    cli("encrypt", "photos/a.png", "photos/z.png", "--key", age_key, "-o", "vault")
+    Path("web").mkdir()
+    edited, rated = (Path(folder, f"{x}.png.age.xmp") for x in "az")
+    (packet := Packet(b"", "a")).describe("An earlier caption", {})
+    for file in (edited, rated):
+        file.write_bytes(packet.to_bytes())
+    write(edited, f"{ALT}=Mine")
+    write(rated, f"{RATING}=4")
+    before = edited.read_bytes()
+    command = "vault", "--key", age_key, "-o", "web"
+    assert f"{edited} has alt text already" in xmp(*command).err
+    assert xmp(*command, "--resume").out == "Wrote 1 sidecar into web; 1 already done\n"
+    first, second = tags("web/a.png.xmp", "web/z.png.xmp")
+    assert (first[ALT], second[RATING], second[DESCRIPTION]) == ("Mine", 4, second[ALT])
+    assert edited.read_bytes() == before
+
+
+@pytest.mark.parametrize("twin", ["a.MOV", "a.AAE", "a.X3F"])
+def test_a_shared_sidecars_words_are_copied_but_not_its_settings(xmp, said, twin):
+    Path("photos", twin).touch()
+    write("photos/a.xmp", f"{DESCRIPTION}=Mine", f"{RATING}=5", f"{KEYWORDS}=Łódź")
+    write("photos/a.xmp", "XMP-crs:Exposure2012=2", "XMP-tiff:Orientation#=6")
+    write("photos/a.png", f"{RATING}=1", f"{KEYWORDS}=quay", "XMP-exif:GPSLatitude=51")
+    assert xmp("photos/a.png").code == 0
+    [found] = tags("photos/a.png.xmp")
+    assert {name: value for name, value in found.items() if "veilcap" not in name} == {
+        ALT: said["a.png"],
+        DESCRIPTION: "Mine",
+        RATING: 5,
+        KEYWORDS: ["Łódź", "quay"],
+    }
+
+
+@pytest.mark.parametrize("sample", ["attributes.xmp", "elements.xmp"])
+@pytest.mark.parametrize("sealed", [False, True])
+def test_a_sidecar_elsewhere_repeats_all_of_the_photos_own(cli, xmp, age_key, sample, sealed):
+    shutil.copy(STORED / sample, "photos/a.xmp")
+    cli("encrypt", "photos", "--key", age_key, "-o", "vault")
+    inputs = ["vault/a.png.age", "--key", age_key] if sealed else ["photos/a.png"]
+    assert xmp(*inputs, "-o", "alt", "--overwrite").code == 0
+    before, after = tags("photos/a.xmp", "alt/a.png.xmp")
+    for name in (ALT, "XMP-x:XMPToolkit", "XMP-rdf:About"):
+        before.pop(name, None)
+    assert before
+    assert {name: after.get(name) for name in before} == before
+
+
+def test_sealed_words_are_not_copied_beside_a_plain_photo(cli, xmp, age_key):
+    write("a.xmp", f"{KEYWORDS}=confidential")
+    cli("encrypt", "a.xmp", "--key", age_key, "-o", "photos")
+    assert xmp("photos/a.png", "--key", age_key).code == 0
+    assert "confidential" not in Path("photos/a.png.xmp").read_text()
+
+
+def test_copies_follow_the_photo_until_a_person_changes_them(xmp):
+    write("photos/a.png", f"{RATING}=1", f"{KEYWORDS}=one", "XMP-dc:Title=one", "XMP-xmp:Label=one")
+    xmp("photos/a.png")
+    write("photos/a.png.xmp", "XMP-dc:Title=Mine", "XMP-xmp:Label=")
+    write("photos/a.png", f"{RATING}=2", f"{KEYWORDS}=two", "XMP-dc:Title=two", "XMP-xmp:Label=two")
+    assert xmp("photos/a.png", "--resume").out == "Wrote 1 sidecar\n"
+    [found] = tags("photos/a.png.xmp")
+    assert (found[RATING], found[KEYWORDS], found["XMP-dc:Title"]) == (2, ["two"], "Mine")
+    assert "XMP-xmp:Label" not in found
+
+
+def test_no_models_caption_replaces_a_published_correction(cli, xmp, photo_run):
+    packet = Packet(b"", "a")
+    packet.describe("Mine", {"edited": True})
+    Path("photos/a.png.xmp").write_bytes(packet.to_bytes())
+    cli("index", "photos/a.png", "-o", "x.db", "--model", photo_run, "--no-ocr")
+    assert xmp("photos/a.png", "--resume").code == 0
+    assert "holds a correction" in cli("publish", "x.db", "--format", "xmp", "--resume").err
+    assert Path("photos/a.png.xmp").read_bytes() == packet.to_bytes()
+
+
+def test_resuming_brings_in_what_another_sidecar_has_gained(xmp, said):
+    Path("photos/a.MOV").touch()
+    write("photos/a.png", f"{KEYWORDS}=quay")
+    xmp("photos")
+    write("photos/a.xmp", f"{DESCRIPTION}=Mine", f"{RATING}=5", f"{KEYWORDS}=boat")
+    assert xmp("photos", "--resume").out == "Wrote 1 sidecar; 5 already done\n"
+    [found] = tags("photos/a.png.xmp")
+    assert (found[ALT], found[DESCRIPTION], found[RATING]) == (said["a.png"], "Mine", 5)
+    assert found[KEYWORDS] == ["boat", "quay"]
+    assert xmp("photos", "--resume").out == "Wrote 0 sidecars; 6 already done\n"

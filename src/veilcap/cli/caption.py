@@ -40,7 +40,10 @@ Format = Annotated[
 Output = Annotated[
     str | None,
     typer.Option(
-        "--output", "-o", metavar="OUT", help="A file or URL to write; for xmp, a folder."
+        "--output",
+        "-o",
+        metavar="OUT",
+        help="A file or URL to write. For xmp it is a folder, which encrypted inputs need.",
     ),
 ]
 KeepUncertain = Annotated[

@@ -4,17 +4,22 @@ import logging
 import stat
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any, NoReturn
 
-from veilcap.base.errors import VeilcapError
+from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.captioning.items import items_of
 from veilcap.captioning.predictor import Outcome
-from veilcap.ciphers import plain_name, unsealed
-from veilcap.jobs.contract import Captioning, Policy, require_same
+from veilcap.ciphers import cipher_of, plain_name, unsealed
+from veilcap.jobs.contract import Captioning, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
-from veilcap.media.embedded import OwnWords
-from veilcap.media.xmp import Packet, shorten
-from veilcap.storage.places import Neighbours, existing, inside, require_writable, save, update
+from veilcap.jobs.sidecar_names import OtherSidecar, SidecarFinder, decrypted_name, short_form
+from veilcap.media.embedded import OwnWords, find_own_words
+from veilcap.media.xmp import ALT_TEXT, Packet, shorten
+from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
+from veilcap.storage.places import existing, inside, require_writable, save, update
 from veilcap.storage.sources import Fingerprint, Source
 from veilcap.storage.url import Place
 
@@ -29,51 +34,50 @@ class Sidecars(FilePerInput[Captioning]):
     ) -> None:
         super().__init__(sources, folder, policy)
         self._keep_uncertain = keep_uncertain
-        self._others: dict[Place, list[Place]] = {}  # by output: its photo's further sidecars
+        self._others: dict[Place, list[OtherSidecar]] = {}  # by output
+        self._finished: dict[Task, None] = {}  # of those whose photos have other sidecars
+        for source in sources:
+            if folder is None and plain_name(source.path.name) != source.path.name:
+                _refuse_ciphertext(source)
 
     def _target(self, work: Captioning, source: Source) -> Place:
         if self.folder is not None:
-            return inside(self.folder, f"{source.name}.xmp")
+            return inside(self.folder, f"{decrypted_name(source.name)}.xmp")
         require_writable(source.path)
         return source.path.with_name(f"{source.path.name}.xmp")
 
     def _find(self, targets: dict[Place, Source]) -> list[Task]:
-        if self.folder is None and any(plain_name(x.name) != x.name for x in self.sources):
-            log.warning("warning: the sidecars lie in the vault, and are not encrypted. See -o.")
-        found, neighbours, tasks = existing(targets), Neighbours(), []
-        uses = Counter([*targets, *map(_short_form, targets)])
-
-        def sidecars(beside: Place, name: str) -> list[Place]:
-            """All that some program reads for the photo `name`, sealed or not."""
-            stems = {x.casefold() for x in (name, plain_name(name), _stem(plain_name(name)))}
-            files = neighbours.named(beside, _stem(plain_name(name)))
-            return [
-                x for x in files if plain_name(x.name).casefold() in {f"{s}.xmp" for s in stems}
-            ]
-
-        def is_alone(photo: Place) -> bool:  # b.xmp is not b.jpg's if there is a b.png or a b.cr2
-            files = neighbours.named(photo, stem := _stem(photo.name))
-            names = (x.name.casefold() for x in files)
-            return sum(_stem(x) == stem.casefold() and not x.endswith(".xmp") for x in names) <= 1
-
+        found, finder, tasks = existing(targets), SidecarFinder(), []
+        uses = Counter([*targets, *map(short_form, targets)])
         for target, source in targets.items():
-            name, short = source.path.name, _short_form(target)
-            near = sidecars(target, name)
             if target not in found:
-                forms = [target, short] if uses[short] == 1 and is_alone(source.path) else [target]
-                same = (x for y in forms for x in near if x.name.casefold() == y.name.casefold())
-                if adopted := next((x for x in same if x not in targets), None):
+                usable = finder.usable(source.path, target, uses[short_form(target)] == 1)
+                if adopted := next((x for x in usable if x not in targets), None):
                     target = found[adopted] = adopted
-            if others := {*near, *sidecars(source.path, name)} - {target}:
-                self._others[target] = sorted(others, key=str)
-            tasks.append(new_task(source, target, found))
+            if others := finder.others(source.path, target):
+                self._others[target] = others
+            tasks.append(task := new_task(source, target, found))
+            if others and task.exists:
+                self._finished[task] = None  # until `_is_done` finds otherwise
         return tasks
+
+    def _plan(self, work: Captioning) -> list[Task]:
+        pending = super()._plan(work)
+        for source in (task.source for task in pending if self.folder is None):
+            # A ciphertext may have any name. Without a key, a remote head is not worth a request.
+            if (work.key or not source.remote) and _is_ciphertext(source):
+                _refuse_ciphertext(source)
+        return pending
 
     def _trusts_ledger(self, work: Captioning) -> bool:
         return self.policy.resume and not work.known  # a caption may have been corrected since
 
     def _is_done(self, work: Captioning, task: Task) -> bool:
-        return self._open(work, task) is None
+        has_others = task in self._finished
+        self._finished.pop(task, None)
+        if (is_done := self._open(work, task) is None) and has_others:
+            self._finished[task] = None
+        return is_done
 
     def _write(self, work: Captioning, pending: list[Task]) -> None:
         outcomes: dict[Task, Outcome] = {}
@@ -92,36 +96,89 @@ class Sidecars(FilePerInput[Captioning]):
                     yield task
 
         def store(task: Task) -> bool:
-            outcome, place = outcomes.pop(task), task.output.path
-            # Read again, since hours may have passed in which someone edited them.
-            packet, words = self._open(work, task), outcome.own_words
-            holder = "the photo itself" if words.has_alt_text else None
-            for other in self._others.get(place, ()):
-                theirs = Packet.read(unsealed(Source(str(other), other), work.key))
-                holder = holder or (str(other) if theirs.alt_text and not theirs.is_ours else None)
-                words = OwnWords(words.has_description or bool(theirs.description))
-            if holder and not self.policy.overwrite:
-                self._require_resume(holder)
-            elif packet and (caption := outcome.caption.caption):
-                settings = work.settings | {"input": outcome.digest}
-                settings |= {"edited": True} if outcome.caption.edited else {}
-                packet.describe(caption, settings, words.has_description)
-                data = packet.to_bytes()
-                written = update(place, data) if task.exists else save(place, data, overwrite=False)
-                self._record(task, written)
-                return True
-            return False
+            if (packet := self._filled(work, task, outcomes.pop(task))) is None:
+                return False
+            self._save(task, packet)
+            return True
 
         for _, is_written in self._attempt(store, wanted()):
             self.report.written += is_written
             self.report.skipped += not is_written
+        for _, is_written in self._attempt(partial(self._renew, work), self._finished):
+            self.report.written += is_written
+            self.report.skipped -= is_written
+
+    def _save(self, task: Task, packet: Packet) -> None:
+        place, data = task.output.path, packet.to_bytes()
+        written = update(place, data) if task.exists else save(place, data, overwrite=False)
+        self._record(task, written)
+
+    def _renew(self, work: Captioning, task: Task) -> bool:
+        """Bring a finished sidecar's copies up to date with the other sidecars. No model runs."""
+        packet = Packet.read(task.output)
+        if not takes_copies(packet):
+            return False
+        others = self._read_others(work, task)
+        for theirs in others.values():
+            theirs.remove(ALT_TEXT)
+        trial = Packet(packet.to_bytes(), task.output.name)  # it spares reading most photos
+        if not self._copy(trial, others, OwnWords()):
+            return False
+        words = find_own_words(unsealed(task.source, work.key).read())
+        if is_changed := self._copy(packet, others, words):
+            _require_not_read_only(task.output.path)
+            self._save(task, packet)
+        return is_changed
+
+    def _read_others(self, work: Captioning, task: Task) -> dict[OtherSidecar, Packet]:
+        return {
+            other: Packet.read(unsealed(Source(str(other.place), other.place), work.key))
+            for other in self._others.get(task.output.path, ())
+        }
+
+    def _filled(self, work: Captioning, task: Task, outcome: Outcome) -> Packet | None:
+        """What the sidecar is to hold, or None if it stays as it is."""
+        # Read again, since hours may have passed in which someone edited them.
+        packet = self._open(work, task)
+        if packet is None or not outcome.caption.caption:
+            return None
+        others = self._read_others(work, task)
+        if not self.policy.overwrite:
+            holders = [x for x, theirs in others.items() if _outranks(theirs, outcome)]
+            if holders or outcome.own_words.has_alt_text:
+                self._require_resume(holders[0].place if holders else "the photo itself")
+                if task.exists or not (holders and holders[0].is_named_for_ciphertext):
+                    return None
+                # No program finds it under that name, so its content goes to the right one.
+                packet = others.pop(holders[0])
+                self._copy(packet, others, outcome.own_words)
+                return packet
+            if _outranks(packet, outcome):
+                log.info(f"{task.output.name}: holds a correction that the index lacks. It stays.")
+                return None
+        if takes_copies(packet):
+            self._copy(packet, others, outcome.own_words)
+        settings = work.settings | {"input": outcome.digest}
+        settings |= {"edited": True} if outcome.caption.edited else {}
+        has_description = any(theirs.description for theirs in others.values())
+        has_description |= outcome.own_words.has_description
+        packet.describe(outcome.caption.caption, settings, has_description)
+        return packet
+
+    def _copy(self, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords) -> bool:
+        """Give `packet` what it would hide. Sealed words go only to a folder that was named."""
+        sources = [
+            of_the_subject(theirs.properties()) if other.is_shared else theirs.properties()
+            for other, theirs in others.items()
+            if self.folder is not None or not other.is_sealed
+        ]
+        return copy_into(packet, [*sources, Packet(words.xmp, "").properties()])
 
     def _require_resume(self, holder: object) -> None:
+        """No message names --overwrite: it would also replace people's alt text in other files."""
         if not self.policy.resume:
             self.report.kept_words = True
-            raise VeilcapError(
-                f"{holder} has alt text already. --resume keeps it, and --overwrite replaces it."
-            )
+            raise VeilcapError(f"{holder} has alt text already. Pass --resume to keep it.")
 
     def _open(self, work: Captioning, task: Task) -> Packet | None:
         """The sidecar to add alt text to; None if it has some that stays."""
@@ -130,7 +187,9 @@ class Sidecars(FilePerInput[Captioning]):
             return Packet(b"", target)
         packet = Packet.read(task.output)
         if packet.alt_text and self.policy.resume:
-            require_same(target, made := packet.settings or work.settings, work.settings)
+            if packet.is_correction and not work.known:
+                return None
+            _require_same(target, made := packet.settings or work.settings, work.settings)
             if work.known:
                 is_current = packet.alt_text == shorten(work.known[task.source])
             else:
@@ -139,15 +198,39 @@ class Sidecars(FilePerInput[Captioning]):
                 return None
         elif packet.alt_text and not self.policy.overwrite:
             self._require_resume(target)
-        if isinstance(target, Path) and not target.stat().st_mode & stat.S_IWUSR:
-            raise VeilcapError(f"{target} is read-only")
+        _require_not_read_only(target)
         return packet
 
 
-def _short_form(sidecar: Place) -> Place:
-    """b.xmp, as Adobe's programs name the sidecar of b.jpg."""
-    return sidecar.with_name(f"{_stem(sidecar.name.removesuffix('.xmp'))}.xmp")
+def _require_not_read_only(place: Place) -> None:
+    if isinstance(place, Path) and not place.stat().st_mode & stat.S_IWUSR:
+        raise VeilcapError(f"{place} is read-only")
 
 
-def _stem(name: str) -> str:
-    return name.rpartition(".")[0] or name
+def _outranks(packet: Packet, outcome: Outcome) -> bool:
+    """A person's alt text does. A published correction gives way only to another correction."""
+    if packet.is_correction:
+        return not outcome.caption.edited
+    return bool(packet.alt_text) and not packet.is_ours
+
+
+def _require_same(place: Place, before: dict[str, Any], now: dict[str, Any]) -> None:
+    changed = [name for name in now if before.get(name) != now[name]]
+    if changes := "; ".join(f"{x} was {before.get(x)}, and is {now[x]}" for x in changed):
+        raise FatalError(
+            f"{place}: was made with other settings ({changes}). Resume with the same settings, "
+            "or choose another folder with -o."
+        )
+
+
+def _is_ciphertext(source: Source) -> bool:
+    with suppress(VeilcapError):  # reading it for its caption will report the cause
+        return cipher_of(source) is not None
+    return False
+
+
+def _refuse_ciphertext(source: Source) -> NoReturn:
+    raise VeilcapError(
+        f"{source.name}: is encrypted, and a sidecar beside it would be readable. "
+        "Pass -o with a folder for the sidecars, such as the one that you decrypt into."
+    )

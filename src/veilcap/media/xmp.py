@@ -3,10 +3,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple, NoReturn, Self
-from xml.dom import XML_NAMESPACE, minidom
+from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
+from xml.dom import XML_NAMESPACE, XMLNS_NAMESPACE, minidom
 from xml.dom.minidom import Element, Text
 from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
@@ -17,35 +17,45 @@ from veilcap.storage.sources import Source
 MAX_ALT_TEXT = 250  # characters, by IPTC's standard
 VERSION = 1
 _MAX_DEPTH, _MAX_BYTES = 100, 2**26
-_RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
+RDF = "http://www.w3.org/1999/02/22-rdf-syntax-ns#"
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _EMPTY = f"""<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
 <x:xmpmeta xmlns:x="adobe:ns:meta/">
- <rdf:RDF xmlns:rdf="{_RDF}">
+ <rdf:RDF xmlns:rdf="{RDF}">
  </rdf:RDF>
 </x:xmpmeta>
 <?xpacket end="w"?>""".encode()
 
 
-class _Property(NamedTuple):
+class Property(NamedTuple):
     prefix: str
     namespace: str
     name: str
+    container: str = ""  # Alt for languages, Bag or Seq for a list, or none for plain text
+
+    @property
+    def key(self) -> str:
+        return self.namespace + self.name
 
 
-_ALT_TEXT = _Property(
+# By their keys. Each element declares the prefixes that it uses, so it fits into any packet.
+Properties: TypeAlias = dict[str, Element]
+
+ALT_TEXT = Property(
     "Iptc4xmpCore", "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/", "AltTextAccessibility"
 )
-_DESCRIPTION = _Property("dc", "http://purl.org/dc/elements/1.1/", "description")
+DESCRIPTION = Property("dc", "http://purl.org/dc/elements/1.1/", "description", "Alt")
+IMAGE_DESCRIPTION = Property("tiff", "http://ns.adobe.com/tiff/1.0/", "ImageDescription", "Alt")
 _OTHER_DESCRIPTIONS = (  # programs show these if there is no `dc:description`
-    _Property("tiff", "http://ns.adobe.com/tiff/1.0/", "ImageDescription"),
-    _Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment"),
+    IMAGE_DESCRIPTION,
+    Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment"),
 )
 _DATES = (
-    _Property("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal"),
-    _Property("photoshop", "http://ns.adobe.com/photoshop/1.0/", "DateCreated"),
+    Property("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal"),
+    Property("photoshop", "http://ns.adobe.com/photoshop/1.0/", "DateCreated"),
 )
-_MADE_WITH = _Property("veilcap", "urn:veilcap:xmp/", "MadeWith")
+_MADE_WITH = Property("veilcap", "urn:veilcap:xmp/", "MadeWith")
+_COPIED = Property("veilcap", "urn:veilcap:xmp/", "Copied")
 
 
 def shorten(text: str) -> str:
@@ -59,6 +69,23 @@ def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
+def new_property(wanted: Property, texts: Sequence[str]) -> Element:
+    """Only a list takes more than the first of `texts`."""
+    texts = [escape(_NOT_XML.sub("", text)) for text in texts]
+    if wanted.container == "Alt":
+        content = f'<rdf:Alt><rdf:li xml:lang="x-default">{texts[0]}</rdf:li></rdf:Alt>'
+    elif wanted.container:
+        items = "".join(f"<rdf:li>{text}</rdf:li>" for text in texts)
+        content = f"<rdf:{wanted.container}>{items}</rdf:{wanted.container}>"
+    else:
+        content = texts[0]
+    tag = f"{wanted.prefix}:{wanted.name}"
+    prefixes = f'xmlns:{wanted.prefix}="{wanted.namespace}" xmlns:rdf="{RDF}"'
+    element = minidom.parseString(f"<{tag} {prefixes}>{content}</{tag}>").documentElement
+    assert element is not None
+    return element
+
+
 class Packet:
     """A sidecar's content. Empty `data` starts a new one."""
 
@@ -67,7 +94,7 @@ class Packet:
         if data.endswith(b"\0") and b"\0" not in (trimmed := data.rstrip(b"\0")):
             data = trimmed  # as some programs end it
         self._document = _parse(data if data.strip() else _EMPTY, name)
-        if not (found := self._document.getElementsByTagNameNS(_RDF, "RDF")):
+        if not (found := self._document.getElementsByTagNameNS(RDF, "RDF")):
             raise FormatError(f"{name}: is not an XMP sidecar, and was left as it is")
         self._root = found[0]
 
@@ -80,12 +107,12 @@ class Packet:
     @property
     def alt_text(self) -> str:
         """The default one, or else any language's."""
-        return self._get(_ALT_TEXT) or self._get(_ALT_TEXT, any_language=True)
+        return self._get(ALT_TEXT) or self._get(ALT_TEXT, any_language=True)
 
     @property
     def description(self) -> str:
         """In any language, unless it is as a job wrote it."""
-        text = self._get(_DESCRIPTION, any_language=True)
+        text = self._get(DESCRIPTION, any_language=True)
         others = (self._get(x, any_language=True) for x in _OTHER_DESCRIPTIONS)
         is_ours = (self.settings or {}).get("description") == _digest(text)
         return next(filter(None, ("" if is_ours else text, *others)), "")
@@ -109,20 +136,60 @@ class Packet:
         """Whether a job wrote the alt text, and nobody has edited it."""
         return (self.settings or {}).get("alt text") == _digest(self.alt_text)
 
+    @property
+    def is_correction(self) -> bool:
+        """Whether the job that wrote the alt text had it from a person."""
+        return self.is_ours and bool((self.settings or {}).get("edited"))
+
+    @property
+    def copied(self) -> dict[str, str]:
+        """A digest of each property that a job copied here, by its key, to notice an edit."""
+        with suppress(ValueError, RecursionError):
+            if isinstance(stored := json.loads(self._get(_COPIED)), dict):
+                return stored
+        return {}
+
+    @copied.setter
+    def copied(self, digests: dict[str, str]) -> None:
+        self.remove(_COPIED)
+        self._add(_COPIED, escape(json.dumps(digests)))
+
+    def properties(self) -> Properties:
+        """Copies of all but a job's own marks and unedited captions."""
+        found: Properties = {}
+        for description in self._descriptions():
+            prefixes = _prefixes(description)
+            for element in self._copies(description):
+                _declare(element, prefixes)
+                found.setdefault(f"{element.namespaceURI}{element.localName}", element)
+        settings = self.settings or {}
+        for wanted, mark in ((ALT_TEXT, "alt text"), (DESCRIPTION, "description")):
+            if settings.get(mark) == _digest(self._get(wanted, any_language=True)):
+                found.pop(wanted.key, None)
+        return {key: x for key, x in found.items() if x.namespaceURI != _MADE_WITH.namespace}
+
+    def put(self, properties: Properties) -> None:
+        """Each takes the place of any of its name."""
+        held = (x for description in self._descriptions() for x in self._copies(description))
+        for namespace, name in {(x.namespaceURI or "", x.localName or "") for x in held}:
+            if namespace + name in properties:
+                self.remove(Property("", namespace, name))
+        self._append("", "\n   ".join(map(_serialise, properties.values())))
+
     def describe(self, caption: str, settings: dict[str, Any], is_described: bool = False) -> None:
         """Set the alt text; and the description too, unless the photo has one anywhere."""
         caption = _NOT_XML.sub("", caption)
-        ours = (self.settings or {}).get("description") == _digest(self._get(_DESCRIPTION))
+        ours = (self.settings or {}).get("description") == _digest(self._get(DESCRIPTION))
         elsewhere = (self._get(x, any_language=True) for x in _OTHER_DESCRIPTIONS)
         if is_described or any(elsewhere):
-            if ours and self._get(_DESCRIPTION) == self._get(_DESCRIPTION, any_language=True):
-                self._remove(_DESCRIPTION)  # programs would show it in place of theirs
+            if ours and self._get(DESCRIPTION) == self._get(DESCRIPTION, any_language=True):
+                self.remove(DESCRIPTION)  # programs would show it in place of theirs
         elif ours or not self.description:
-            self._set(_DESCRIPTION, caption)
+            self._set(DESCRIPTION, caption)
             settings = settings | {"description": _digest(caption.strip())}  # to notice an edit
-        self._set(_ALT_TEXT, shorten(caption))
+        self._set(ALT_TEXT, shorten(caption))
         settings = settings | {"alt text": _digest(self.alt_text)}
-        self._remove(_MADE_WITH)
+        self.remove(_MADE_WITH)
         self._add(_MADE_WITH, escape(json.dumps({"version": VERSION, **settings})))
 
     def to_bytes(self) -> bytes:
@@ -131,41 +198,52 @@ class Packet:
     def _descriptions(self) -> list[Element]:
         return [node for node in self._root.childNodes if isinstance(node, Element)]
 
-    def _elements(self, wanted: _Property) -> Iterator[Element]:
-        for description in self._descriptions():
-            yield from _children(description, wanted.namespace, wanted.name)
+    def _copies(self, description: Element) -> Iterator[Element]:
+        """Of its properties. One that is an attribute becomes an element."""
+        for attribute in description.attributes.values():
+            if attribute.namespaceURI not in (None, RDF, XML_NAMESPACE, XMLNS_NAMESPACE):
+                element = self._document.createElementNS(attribute.namespaceURI, attribute.name)
+                element.appendChild(self._document.createTextNode(attribute.value))
+                yield element
+        for child in description.childNodes:
+            if isinstance(child, Element) and child.namespaceURI:
+                yield self._document.importNode(child, True)
 
-    def _get(self, wanted: _Property, *, any_language: bool = False) -> str:
+    def _elements(self, wanted: Property) -> Iterator[Element]:
+        for description in self._descriptions():
+            yield from children(description, wanted.namespace, wanted.name)
+
+    def _get(self, wanted: Property, *, any_language: bool = False) -> str:
         """RDF lets a property be an attribute, a plain element, or a list of languages."""
         texts = [
             node.getAttributeNS(wanted.namespace, wanted.name) for node in self._descriptions()
         ]
         for element in self._elements(wanted):
             if any_language or (languages := _languages(element)) is None:
-                texts.append(_text(element))
+                texts.append(text_of(element))
             else:
-                texts += map(_text, _defaults(languages))
+                texts += map(text_of, _defaults(languages))
         return next((text.strip() for text in texts if text.strip()), "")
 
-    def _set(self, wanted: _Property, text: str) -> None:
+    def _set(self, wanted: Property, text: str) -> None:
         lists = [found for found in map(_languages, self._elements(wanted)) if found is not None]
         if not lists:
-            self._remove(wanted)
+            self.remove(wanted)
             item = f'<rdf:li xml:lang="x-default">{escape(text)}</rdf:li>'
             self._add(wanted, f"<rdf:Alt>{item}</rdf:Alt>")
         for languages in lists:
             for old in _defaults(languages):
                 languages.removeChild(old)
-            new = self._document.createElementNS(_RDF, languages.tagName.removesuffix("Alt") + "li")
+            new = self._document.createElementNS(RDF, languages.tagName.removesuffix("Alt") + "li")
             new.setAttributeNS(XML_NAMESPACE, "xml:lang", "x-default")
             new.appendChild(self._document.createTextNode(text))
             languages.insertBefore(new, languages.firstChild)  # XMP wants the default first
 
-    def _remove(self, wanted: _Property) -> None:
+    def remove(self, wanted: Property) -> None:
         for description in self._descriptions():
             if description.hasAttributeNS(wanted.namespace, wanted.name):
                 description.removeAttributeNS(wanted.namespace, wanted.name)
-            for element in _children(description, wanted.namespace, wanted.name):
+            for element in children(description, wanted.namespace, wanted.name):
                 description.removeChild(element)
                 bare = all(
                     re.match(r"xmlns\b|(\w+:)?about$", name)
@@ -174,13 +252,17 @@ class Packet:
                 if bare and not "".join(map(_serialise, description.childNodes)).strip():
                     self._root.removeChild(description)
 
-    def _add(self, wanted: _Property, content: str) -> None:
+    def _add(self, wanted: Property, content: str) -> None:
+        tag = f"{wanted.prefix}:{wanted.name}"
+        self._append(f'xmlns:{wanted.prefix}="{wanted.namespace}"', f"<{tag}>{content}</{tag}>")
+
+    def _append(self, prefixes: str, content: str) -> None:
         """In a description of its own, which declares its prefixes, so that none can clash."""
-        subjects = (node.getAttributeNS(_RDF, "about") for node in self._descriptions())
-        about, tag = next(filter(None, subjects), ""), f"{wanted.prefix}:{wanted.name}"
+        subjects = (node.getAttributeNS(RDF, "about") for node in self._descriptions())
+        about = next(filter(None, subjects), "")
         block = minidom.parseString(
-            f'<rdf:Description xmlns:rdf="{_RDF}" xmlns:{wanted.prefix}="{wanted.namespace}" '
-            f"rdf:about={quoteattr(about)}>\n   <{tag}>{content}</{tag}>\n  </rdf:Description>"
+            f'<rdf:Description xmlns:rdf="{RDF}" {prefixes} '
+            f"rdf:about={quoteattr(about)}>\n   {content}\n  </rdf:Description>"
         ).documentElement
         assert block is not None
         if self._root.prefix == "rdf":
@@ -214,7 +296,7 @@ def _parse(data: bytes, name: object) -> minidom.Document:
         raise FormatError(f"{name}: is not valid XMP ({error}), and was left as it is") from None
 
 
-def _children(parent: Element, namespace: str, name: str) -> list[Element]:
+def children(parent: Element, namespace: str, name: str) -> list[Element]:
     return [
         node
         for node in parent.childNodes
@@ -222,17 +304,34 @@ def _children(parent: Element, namespace: str, name: str) -> list[Element]:
     ]
 
 
+def _prefixes(node: object) -> dict[str, str]:
+    """The declarations that hold within `node`, as attributes."""
+    if not isinstance(node, Element):
+        return {}
+    own = {name: value for name, value in node.attributes.items() if name.startswith("xmlns")}
+    return _prefixes(node.parentNode) | own
+
+
+def _declare(element: Element, prefixes: dict[str, str]) -> None:
+    """Give `element` those of `prefixes` that it uses."""
+    for inner in [element, *element.getElementsByTagName("*")]:
+        for node in [inner, *inner.attributes.values()]:
+            name = f"xmlns:{node.prefix}" if node.prefix else "xmlns"
+            if name in prefixes and not element.hasAttribute(name):
+                element.setAttributeNS(XMLNS_NAMESPACE, name, prefixes[name])
+
+
 def _languages(element: Element) -> Element | None:
-    return next(iter(_children(element, _RDF, "Alt")), None)
+    return next(iter(children(element, RDF, "Alt")), None)
 
 
 def _defaults(languages: Element) -> list[Element]:
-    items = _children(languages, _RDF, "li")
+    items = children(languages, RDF, "li")
     return [item for item in items if item.getAttribute("xml:lang").lower() in ("", "x-default")]
 
 
-def _text(node: Any) -> str:
-    return node.data if isinstance(node, Text) else "".join(map(_text, node.childNodes))
+def text_of(node: Any) -> str:
+    return node.data if isinstance(node, Text) else "".join(map(text_of, node.childNodes))
 
 
 def _serialise(node: Any) -> str:

@@ -1,0 +1,115 @@
+"""Copying into a sidecar what it would hide.
+
+Many programs read one XMP packet for a photo, and pass over the photo's own and its other sidecars.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from xml.dom.minidom import Element
+
+from veilcap.media.xmp import (
+    DESCRIPTION,
+    IMAGE_DESCRIPTION,
+    RDF,
+    Packet,
+    Properties,
+    children,
+    text_of,
+)
+
+# These tell how one file is stored or developed, and would be wrong for any other. Each is the
+# start of a namespace and a name.
+_OF_ONE_FILE = (
+    "http://darktable.sf.net/",
+    "http://ns.adobe.com/camera-raw",
+    "http://ns.adobe.com/exif/1.0/Pixel",
+    "http://ns.adobe.com/hdr-gain-map/",
+    "http://ns.adobe.com/photoshop/1.0/DocumentAncestors",
+    "http://ns.adobe.com/photoshop/1.0/EmbeddedXMPDigest",
+    "http://ns.adobe.com/photoshop/1.0/SidecarForExtension",
+    "http://ns.adobe.com/tiff/1.0/ImageLength",
+    "http://ns.adobe.com/tiff/1.0/ImageWidth",
+    "http://ns.adobe.com/tiff/1.0/Orientation",
+    "http://ns.adobe.com/xap/1.0/Thumbnails",
+    "http://ns.adobe.com/xap/1.0/mm/",
+    "http://ns.adobe.com/xmp/1.0/DynamicMedia/",
+    "http://ns.adobe.com/xmp/note/",
+    "http://ns.apple.com/HDRGainMap/",
+    "http://ns.apple.com/pixeldatainfo/",
+    "http://ns.google.com/photos/",
+    "http://purl.org/dc/elements/1.1/format",
+)
+
+
+def of_the_subject(properties: Properties) -> Properties:
+    """Those that hold for any file of the same picture, such as its rating and keywords."""
+    return {key: value for key, value in properties.items() if not key.startswith(_OF_ONE_FILE)}
+
+
+def takes_copies(packet: Packet) -> bool:
+    """Whether a job made it. What a person's own sidecar lacks, they may have deleted."""
+    return bool(packet.copied) or not packet.properties()
+
+
+def copy_into(packet: Packet, sources: Iterable[Properties]) -> bool:
+    """Add what `packet` lacks, and renew the copies that nobody has edited. True if it changed."""
+    held, copied = packet.properties(), packet.copied
+    found = _merged(sources)
+    if DESCRIPTION.key in held or DESCRIPTION.key in found:
+        found.pop(IMAGE_DESCRIPTION.key, None)  # the same field by another name
+    changed = {}
+    for key, element in found.items():
+        now = _digest(held[key]) if key in held else None
+        if now == copied.get(key) and now != _digest(element):
+            changed[key] = element
+    if changed:
+        packet.put(changed)
+        packet.copied = copied | {key: _digest(element) for key, element in changed.items()}
+    return bool(changed)
+
+
+def _merged(sources: Iterable[Properties]) -> Properties:
+    """The first value of each property. Unordered lists, such as keywords, are joined."""
+    merged: Properties = {}
+    for source in sources:
+        for key, element in source.items():
+            if key in merged:
+                _join_bags(merged[key], element)
+            elif any(_values(element)):
+                merged[key] = element
+    return merged
+
+
+def _join_bags(first: Element, second: Element) -> None:
+    bag, other, document = _bag(first), _bag(second), first.ownerDocument
+    if bag is None or other is None or document is None:
+        return
+    known = {"", *(text_of(item).strip() for item in bag.childNodes)}
+    for item in other.childNodes:
+        is_text = not any(isinstance(child, Element) for child in item.childNodes)
+        if is_text and (text := text_of(item).strip()) not in known:
+            known.add(text)
+            added = document.createElementNS(RDF, bag.tagName.removesuffix("Bag") + "li")
+            added.appendChild(document.createTextNode(text))
+            bag.appendChild(added)
+
+
+def _bag(element: Element) -> Element | None:
+    return next(iter(children(element, RDF, "Bag")), None)
+
+
+def _values(element: Element) -> Iterator[str]:
+    """Its texts, whichever of RDF's layouts another program has saved them in."""
+    for name, value in element.attributes.items():
+        if not name.startswith("xml") and not name.endswith(":parseType"):
+            yield value
+    for child in element.childNodes:
+        if isinstance(child, Element):
+            yield from _values(child)
+        elif text := text_of(child).strip():
+            yield text
+
+
+def _digest(element: Element) -> str:
+    return hashlib.sha256(json.dumps(sorted(_values(element))).encode()).hexdigest()[:12]

@@ -1,0 +1,94 @@
+"""People's words in each format: ExifTool writes them, and reads what a sidecar would repeat."""
+
+import json
+import struct
+import subprocess
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image
+from programs import program
+
+from veilcap.media.embedded import OwnWords, find_date_taken, find_own_words
+
+PIXELS = np.full((64, 64, 3), 99, np.uint8)
+FIELDS = {
+    "XMP": ["XMP-dc:Description=Łódź", "XMP-dc:Subject=quay", "XMP-dc:Subject=été"],
+    "EXIF": ["EXIF:ImageDescription=Łódź", "EXIF:XPKeywords=quay;été"],
+    "comment": ["EXIF:UserComment=Łódź", "EXIF:XPKeywords=quay;été"],
+    "IPTC": ["IPTC:CodedCharacterSet=UTF8", "IPTC:Caption-Abstract=Łódź"],
+}
+FIELDS["IPTC"] += ["IPTC:Keywords=quay", "IPTC:Keywords=été"]
+CASES = [(x, "XMP") for x in ("gif", "jp2")]
+CASES += [(x, y) for x in ("heic", "avif", "jxl", "webp") for y in ("XMP", "EXIF")]
+CASES += [(x, y) for x in ("jpg", "png", "tif", "dng") for y in FIELDS]
+
+
+def exiftool(*arguments):
+    return subprocess.check_output([program("exiftool"), *map(str, arguments)], text=True)
+
+
+def photo(folder, suffix, fields):
+    file = folder / f"a.{suffix}"
+    if suffix == "heic":
+        pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(PIXELS)).save(file)
+    elif suffix == "jxl":
+        encode = pytest.importorskip("imagecodecs").jpegxl_encode
+        file.write_bytes(encode(PIXELS, usecontainer=True, effort=1))
+    elif suffix == "dng":  # which Pillow cannot open
+        version = [(50706, "B", 4, (1, 4, 0, 0))]
+        sensor = PIXELS[..., 0].astype("u2")
+        tifffile.imwrite(file, sensor, photometric="cfa", extratags=version, metadata=None)
+    else:
+        Image.fromarray(PIXELS).save(file)
+    exiftool("-q", "-m", "-overwrite_original", *(f"-{x}" for x in fields), file)
+    return file.read_bytes()
+
+
+def assert_found(data, folder):
+    words = find_own_words(data)
+    (folder / "a.xmp").write_bytes(words.xmp)
+    [found] = json.loads(exiftool("-json", folder / "a.xmp"))
+    assert words.has_description
+    assert (found["ImageDescription"], found["Subject"]) == ("Łódź", ["quay", "été"])
+
+
+@pytest.mark.parametrize(("suffix", "kind"), CASES)
+def test_words_are_found_in_each_format(tmp_path, suffix, kind):
+    assert_found(photo(tmp_path, suffix, FIELDS[kind]), tmp_path)
+
+
+def box(kind, content):
+    return struct.pack(">I", len(content) + 8) + kind + content
+
+
+@pytest.mark.parametrize(("kind", "name"), [("XMP", b"xml "), ("EXIF", b"Exif")])
+def test_words_in_a_compressed_box(tmp_path, kind, name):
+    plain = photo(tmp_path, "jxl", FIELDS[kind])
+    start = plain.index(name) - 4
+    end = start + int.from_bytes(plain[start : start + 4])
+    packed = pytest.importorskip("imagecodecs").brotli_encode(plain[start + 8 : end])
+    assert_found(plain[:start] + box(b"brob", name + packed) + plain[end:], tmp_path)
+
+
+def test_words_in_raw_files_that_are_not_quite_tiffs(tmp_path):
+    data = photo(tmp_path, "dng", [*FIELDS["EXIF"], "DateTimeOriginal=1998:04:05 06:07:08"])
+    canon = box(b"ftyp", b"crx \0\0\0\1") + box(b"CMT1", data)
+    for raw in (b"IIRO" + data[4:], b"IIU\0" + data[4:], canon):
+        assert_found(raw, tmp_path)
+        assert find_date_taken(raw) == "1998-04-05T06:07:08"
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+def test_damaged_metadata_fails_no_photo(tmp_path, suffix):
+    assert find_own_words(photo(tmp_path, suffix, ["all="])) == OwnWords()
+    data = np.frombuffer(photo(tmp_path, suffix, sum(FIELDS.values(), [])), np.uint8)  # noqa: RUF017
+    random = np.random.default_rng(0)
+    described = 0
+    for _ in range(100):
+        damaged = data.copy()
+        damaged[random.integers(0, min(len(data), 1500), 4)] = random.integers(0, 256, 4)
+        described += find_own_words(damaged.tobytes()).has_description
+    assert described  # the damage has spared some
