@@ -136,9 +136,11 @@ def test_what_is_left_out_is_named(cli, files):
 
 
 def test_a_vault_within_its_folder_is_not_sealed_again(cli, files):
-    for _ in range(2):
-        assert cli("encrypt", ".", "--key", "my.key", "-o", "files/v", "--resume").code == 0
-    assert not list(Path("files/v").glob("files/v"))
+    for edit in range(3):
+        assert cli("encrypt", "files", "--key", "my.key", "-o", "files/v", "--resume").code == 0
+        for name in ("empty", "c.jpg.xmp"):
+            Path("files", name).write_text(f"edit {edit}")
+    assert not Path("files/v/v").exists()
     assert cli("encrypt", "files/.git", "files/old.age", "--key", "my.key", "-o", ".").code == 0
     assert Path("old.age.age").exists()
 
@@ -196,7 +198,7 @@ def test_memory_does_not_grow_with_a_file(cli, files):
     cli(*ENCRYPT, "--key", "my.key")  # loads the modules
     os.truncate("files/empty", 40 * 2**20)
     tracemalloc.start()
-    codes = cli(*ENCRYPT, "--key", "my.key", "--resume").code, cli(*DECRYPT).code
+    codes = cli(*ENCRYPT, "--key", "my.key", "--overwrite").code, cli(*DECRYPT).code
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (codes, Path("back/empty").stat().st_size) == ((0, 0), 40 * 2**20)

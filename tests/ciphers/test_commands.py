@@ -12,7 +12,7 @@ from PIL import Image
 from veilcap.ciphers import OPTICAL
 from veilcap.ciphers.drpe import Key
 from veilcap.jobs.contract import Policy
-from veilcap.jobs.file_per_input import ConvertedFiles
+from veilcap.jobs.converting.job import ConvertedFiles
 from veilcap.storage.sources import Source
 
 pytestmark = pytest.mark.usefixtures("desk")
@@ -202,7 +202,8 @@ def test_resume_replaces_no_output_of_another_file(cli):
     with Image.open("photos/one.png") as photo:
         photo.transpose(Image.Transpose.ROTATE_180).save("one.png")
     cli(*ENCRYPT, "one.png", "-o", "other")
-    for command in ([*ENCRYPT, "one.png"], ["decrypt", "other", *DECRYPT[2:]]):
-        result = cli(*command, "--resume")
-        assert (result.code, "holds something else" in result.err) == (2, True)
-    assert (contents("vault"), contents("back")) == before
+    result = cli("decrypt", "other", *DECRYPT[2:], "--resume")
+    assert (result.code, "holds something else" in result.err) == (2, True)
+    assert cli(*ENCRYPT, "one.png", "--resume").code == 0
+    added = {"one (version 2).png.drpe": Path("other/one.png.drpe").read_bytes()}
+    assert (contents("vault"), contents("back")) == (before[0] | added, before[1])

@@ -29,7 +29,7 @@ def without_note(data):
     """As other programs write it: nothing but the last chunk vouches for the length."""
     file_key = bytes(16)
     head = header.Header.new([recipients.wrap(file_key, KEY.public_keys[0])], file_key)
-    return b"".join([head.to_bytes(), *payload.seal(Source.holding("", data), file_key)])
+    return b"".join([head.to_bytes(), *payload.seal([data], file_key)])
 
 
 @pytest.fixture(params=["disk", "url", "shard"])

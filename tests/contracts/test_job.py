@@ -54,6 +54,7 @@ def job(request, cli, key_file, age_key, photo_run, tmp_path, monkeypatch, empty
         return target
 
     run.put = put
+    run.keeps_earlier = command[0] in ("encrypt", "decrypt", "arrays")
     put("a", "red")
     put("b", "blue")
     return run
@@ -98,11 +99,13 @@ def test_a_copy_of_an_input_is_done_on_any_machine(job, empty_cache):
 
 def test_an_edit_that_keeps_length_and_time_is_done_again(job, age_key):
     def contents():  # no two age files are alike
-        return {x: unsealed(Source("", x), load_key(age_key)).read() for x in outputs()}
+        return {unsealed(Source("", x), load_key(age_key)).read() for x in outputs()}
 
     job()
+    before = contents()
     job.put("a", "white")
     assert job("--resume").code == 0
     resumed = contents()
-    job("--overwrite")
-    assert resumed == contents()
+    shutil.rmtree("out") if Path("out").is_dir() else Path("out").unlink()
+    job()
+    assert resumed == contents() | (before if job.keeps_earlier else set())

@@ -8,7 +8,6 @@ import pytest
 from s3fs import S3FileSystem
 
 import veilcap
-from veilcap.jobs import file_per_input
 from veilcap.storage import sources, url
 from veilcap.storage.places import locate
 
@@ -150,7 +149,7 @@ def test_an_outage_ends_the_job_at_once(
 def test_a_vault_in_a_bucket_gives_back_large_files_and_their_times(
     cli, caption, bucket, s3, age_key, monkeypatch
 ):
-    for module in (url, sources, file_per_input):
+    for module in (url, sources):
         monkeypatch.setattr(module, "PIECE_BYTES", 2**18)
     Path("photos/clip.mp4").write_bytes(data := random.Random(0).randbytes(2**20 + 7))
     os.utime("photos/clip.mp4", ns=(0, 10**18 + 1))

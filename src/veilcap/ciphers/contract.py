@@ -13,7 +13,8 @@ from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath, write_atomic
 from veilcap.storage.sources import HEAD_BYTES, Source
 
-OTHER_SETTINGS = "Resume with the same settings, use another folder, or pass --overwrite instead."
+OTHER_SETTINGS = "Resume with the same settings, or choose another output folder."
+MOVE_AWAY = "Move it away, or choose another output folder."
 _FLAGS = {"parameters": "--parameter", "recipients": "--recipient"}
 _MAX_KEY_BYTES = 24 * 4096**2  # two of the largest masks in base64, with room to spare
 
@@ -32,17 +33,19 @@ class CipherKey(Protocol):
 class Converted(NamedTuple):
     pieces: Iterable[bytes]  # they may fail on the way, and then no output is left
     modified: int | None = None  # the output's time, in nanoseconds
+    # The source's SHA-256, once `pieces` has run out. Given where `is_output` could not tell.
+    source_digest: Callable[[], str] | None = None
 
 
 class Conversion(ABC):
     """From one file to another. A `VeilcapError` fails that input, and the rest go on."""
 
     activity: str  # for the progress bar
-    suffixes: frozenset[str] | None = (
-        None  # of the files that it takes from folders; None: ciphertexts
-    )
+    # Those of the files that it takes from folders. None stands for all ciphertexts.
+    suffixes: frozenset[str] | None = None
     takes_hidden = False
     output_suffix: str | None = None  # if it would otherwise take its own outputs
+    is_sealing = False  # its outputs may become the only copy of its inputs
     is_secret = False  # whether all of its outputs are
 
     @property
@@ -74,6 +77,10 @@ class Conversion(ABC):
     def guess_bytes(self, length: int) -> int:
         """`output_bytes` from the length alone, since a remote input's head costs a request."""
         return length
+
+    def source_modified(self, output: Source) -> int | None:
+        """The modification time of the input that `output` was made from, if it records that."""
+        return None
 
     def has_secret_output(self, source: Source) -> bool:
         return self.is_secret

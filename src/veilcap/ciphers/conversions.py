@@ -53,7 +53,9 @@ class Encrypting(Conversion):
     key: ArrayKey
     side: int | None  # None keeps every pixel
     regions: Regions | None = None
-    activity, suffixes = "Encrypting", PHOTO_SUFFIXES
+    activity = "Encrypting"
+    suffixes = PHOTO_SUFFIXES
+    is_sealing = True
 
     @property
     def settings(self) -> object:

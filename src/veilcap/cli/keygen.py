@@ -54,7 +54,8 @@ def keygen(
         "centred": centred,
     }
     given = {name: value for name, value in options.items() if value}
-    chosen = cipher_named(cipher) if cipher is not None else OPTICAL if given else DEFAULT
-    typer.echo(
-        chosen.make_key_file(keyfile, **given | ({"passphrase": True} if passphrase else {}))
-    )
+    implied = OPTICAL if given else DEFAULT
+    chosen = implied if cipher is None else cipher_named(cipher)
+    if passphrase:
+        given["passphrase"] = True
+    typer.echo(chosen.make_key_file(keyfile, **given))

@@ -6,12 +6,14 @@ import os
 import re
 import sys
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import PARTIAL_FILES, StrPath
+from veilcap.storage.placeholders import FOLDER_STUB_SUFFIX, is_placeholder, offloaded_name
 from veilcap.storage.places import locate
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place, Url
@@ -26,14 +28,21 @@ _LITTER = re.compile(
 )
 
 
-def is_litter(name: str, takes_hidden: bool = False) -> bool:
+def is_litter(name: str, takes_hidden: bool = False, takes_placeholders: bool = False) -> bool:
     """Whether a file or folder name is one that systems leave beside photos."""
     if takes_hidden:
         return fnmatchcase(name, PARTIAL_FILES)
+    if takes_placeholders:  # iCloud hides its stubs
+        name = offloaded_name(name) or name
     return name.startswith(".") or _LITTER.fullmatch(name) is not None
 
 
-def walk(folder: Path, depth: int | None = None, takes_hidden: bool = False) -> list[str]:
+def walk(
+    folder: Path,
+    depth: int | None = None,
+    takes_hidden: bool = False,
+    takes_placeholders: bool = False,
+) -> list[str]:
     """The names of all files but litter, down to `depth` folders below `folder`, in a fixed order.
 
     Links to folders are followed last, and no folder is listed twice. One that cannot be listed
@@ -54,7 +63,9 @@ def walk(folder: Path, depth: int | None = None, takes_hidden: bool = False) -> 
         except OSError:
             names.append(prefix.removesuffix("/"))
             continue
-        for entry in (entry for entry in entries if not is_litter(entry.name, takes_hidden)):
+        for entry in entries:
+            if is_litter(entry.name, takes_hidden, takes_placeholders):
+                continue
             is_link, below = entry.is_symlink(), f"{prefix}{entry.name}/"
             if not (_is_folder(entry) if is_link else entry.is_dir()):
                 names.append(prefix + entry.name)
@@ -70,35 +81,75 @@ def _walking_order(name: str) -> tuple[list[str], str]:
     return folders, file
 
 
+class _Wanted(NamedTuple):
+    """Which of a folder's files are inputs."""
+
+    suffixes: frozenset[str]
+    takes_hidden: bool = False
+    takes_placeholders: bool = False  # of files that would be inputs, so that a job can name them
+
+
+def gather_inputs(
+    inputs: Sequence[StrPath] | None,
+    files_from: Path | None,
+    suffixes: frozenset[str],
+    takes_hidden: bool = False,
+    takes_placeholders: bool = False,
+) -> list[Source]:
+    """Every source that the user named; in folders, the files that end in one of `suffixes`."""
+    if not inputs and files_from is None:
+        raise VeilcapError("no input was given. Name files or folders, or pass --files-from.")
+    wanted = _Wanted(suffixes, takes_hidden, takes_placeholders)
+    sources = find_sources(inputs or [], *wanted)
+    if files_from is not None:
+        sources += find_listed(files_from, *wanted)
+    if not sources:
+        places = ", ".join(str(locate(path)) for path in [*(inputs or []), files_from] if path)
+        kinds = " ".join(sorted({suffix[suffix.rfind(".") :] for suffix in suffixes}))
+        looked_for = "any file" if "" in suffixes else kinds
+        raise VeilcapError(f"{places}: no input found (looked for {looked_for})")
+    return sources
+
+
 def find_sources(
-    inputs: Iterable[StrPath], suffixes: frozenset[str], takes_hidden: bool = False
+    inputs: Iterable[StrPath],
+    suffixes: frozenset[str],
+    takes_hidden: bool = False,
+    takes_placeholders: bool = False,
 ) -> list[Source]:
     """Files as given, and each folder's files that end in one of `suffixes`."""
-    return [source for given in inputs for source in _find(locate(given), suffixes, takes_hidden)]
+    wanted = _Wanted(suffixes, takes_hidden, takes_placeholders)
+    return [source for given in inputs for source in _find(locate(given), wanted)]
 
 
-def _find(place: Place, suffixes: frozenset[str], takes_hidden: bool) -> list[Source]:
+def _find(place: Place, wanted: _Wanted) -> list[Source]:
+    suffixes, takes_hidden, takes_placeholders = wanted
+
+    def has_litter(name: str) -> bool:
+        parts = (part for part in name.split("/") if part not in (".", ".."))
+        return any(is_litter(part, takes_hidden, takes_placeholders) for part in parts)
+
     has_suffix = place.suffix and place.name.lower().endswith(tuple(suffixes - EVERY_FILE))
     if isinstance(place, Path):
         if _is_folder(place):
-            names = walk(place, takes_hidden=takes_hidden)
+            names = walk(place, None, takes_hidden, takes_placeholders)
             found = (Source(name or place.name, place / name) for name in names)
-            return _pick(found, place, suffixes)
+            return _pick(found, place, wanted)
     # A URL with an input's suffix is taken at its word, so a long list of them costs no requests.
     elif not (place.on_web or has_suffix) and (
         files := {file.below: file for file in place.files() if file.below}
     ):
-        found = (
-            Source(name, files[name])
-            for name in sorted(files, key=_walking_order)
-            if not any(is_litter(x, takes_hidden) for x in name.split("/") if x not in (".", ".."))
-        )
-        return _pick(found, place, suffixes)
+        names = sorted(files, key=_walking_order)
+        found = (Source(name, files[name]) for name in names if not has_litter(name))
+        return _pick(found, place, wanted)
     return [Source(place.name, place)]  # a file, or nothing at all, which reading will report
 
 
 def find_listed(
-    listing: Path, suffixes: frozenset[str], takes_hidden: bool = False
+    listing: Path,
+    suffixes: frozenset[str],
+    takes_hidden: bool = False,
+    takes_placeholders: bool = False,
 ) -> list[Source]:
     """`find_sources` for a list of inputs, one a line; `-` is standard input.
 
@@ -120,7 +171,7 @@ def find_listed(
             continue
         path = locate(text)
         if isinstance(path, Url) or _is_folder(path) or path.anchor or ".." in path.parts:
-            sources += _find(path, suffixes, takes_hidden)
+            sources += _find(path, _Wanted(suffixes, takes_hidden, takes_placeholders))
         else:
             sources.append(Source(path.as_posix(), path))
     return sources
@@ -130,12 +181,20 @@ def _is_folder(path: StrPath) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  (`Path.is_dir` raises where access is denied)
 
 
-def _pick(found: Iterable[Source], folder: Place, suffixes: frozenset[str]) -> list[Source]:
-    sources, endings = [], tuple(suffixes)
+def _stands_for_input(source: Source, endings: tuple[str, ...]) -> bool:
+    name = offloaded_name(source.path.name)
+    if name is None or not is_placeholder(source):
+        return False
+    return name.lower().endswith(endings) or source.path.suffix == FOLDER_STUB_SUFFIX
+
+
+def _pick(found: Iterable[Source], folder: Place, wanted: _Wanted) -> list[Source]:
+    sources, endings = [], tuple(wanted.suffixes)
     others: Counter[str] = Counter()
     for source in found:
         path, name = source.path, source.path.name.lower()
-        if name.endswith(endings) or (isinstance(path, Path) and _is_folder(path)):
+        is_stub = wanted.takes_placeholders and _stands_for_input(source, endings)
+        if is_stub or name.endswith(endings) or (isinstance(path, Path) and _is_folder(path)):
             sources.append(source)
         elif path.suffix and any(x.endswith(path.suffix.lower()) for x in endings):  # a.mp4.age
             others["".join(Path(name).suffixes[-2:])] += 1

@@ -20,33 +20,38 @@ class _Stub(NamedTuple):
     max_bytes: int
 
 
+FOLDER_STUB_SUFFIX = ".cloudf"  # odrive's
 _RESILIO = (".rsls", ".rslsa", ".rslsc", ".rslsd", ".rslsi", ".rslsv", ".rslsz")
 _GOOGLE_DRIVE = (".gdoc", ".gsheet", ".gslides", ".gdraw", ".gform", ".gmap", ".gsite")
 _STUBS = (
     _Stub(".", ".icloud", 4096),
     _Stub("", ".nextcloud", 1),
     _Stub("", ".owncloud", 1),
-    _Stub("", ".cloud", 1),  # odrive's, for a file
-    _Stub("", ".cloudf", 1),  # and for a folder
+    _Stub("", ".cloud", 1),  # odrive's
+    _Stub("", FOLDER_STUB_SUFFIX, 1),
     *(_Stub("", suffix, 1) for suffix in _RESILIO),
     *(_Stub("", suffix, 1024) for suffix in _GOOGLE_DRIVE),
 )
+_BY_SUFFIX = {stub.suffix: stub for stub in _STUBS}
 # Git LFS and git-annex leave a pointer under the file's own name.
 _POINTERS = (b"version https://git-lfs.github.com/spec/v1\n", b"/annex/objects/")
 _POINTER_BYTES = range(32, 1024)
 
 
+def offloaded_name(name: str) -> str | None:
+    """The name that a stub of this name would stand for. The name alone proves nothing."""
+    stub = _stub_named(name)
+    return name[len(stub.prefix) : -len(stub.suffix)] if stub else None
+
+
 def stands_for(source: Source) -> str | None:
     """The name of the file or folder that a placeholder stands for. None for a real file."""
-    size = source.fingerprint().size
+    size = source.fingerprint().size if source.size is None else source.size
     if size is None:
         return None
     folder, slash, name = source.name.rpartition("/")
-    for prefix, suffix, max_bytes in _STUBS:
-        is_named_so = name.startswith(prefix) and name.endswith(suffix)
-        real_name = name[len(prefix) : -len(suffix)]
-        if is_named_so and real_name and size <= max_bytes:
-            return folder + slash + real_name
+    if (stub := _stub_named(name)) and size <= stub.max_bytes:
+        return f"{folder}{slash}{offloaded_name(name)}"
     if size in _POINTER_BYTES and _head(source).startswith(_POINTERS):
         return source.name
     return None
@@ -54,6 +59,14 @@ def stands_for(source: Source) -> str | None:
 
 def is_placeholder(source: Source) -> bool:
     return stands_for(source) is not None
+
+
+def refuse_placeholder(source: Source) -> None:
+    if name := stands_for(source):
+        raise VeilcapError(
+            f"{source.name}: is only a placeholder, and the content of {name} is kept elsewhere. "
+            "Download or export it, and run again."
+        )
 
 
 def placeholder_of(path: Path) -> Path | None:
@@ -67,6 +80,12 @@ def placeholder_of(path: Path) -> Path | None:
                 return stub
         path = path.parent
     return None
+
+
+def _stub_named(name: str) -> _Stub | None:
+    rest, dot, suffix = name.rpartition(".")
+    stub = _BY_SUFFIX.get(dot + suffix)
+    return stub if stub and rest.startswith(stub.prefix) and rest != stub.prefix else None
 
 
 def _head(source: Source) -> bytes:

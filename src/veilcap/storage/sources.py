@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from veilcap.base.errors import FatalError, FormatError, VeilcapError
+from veilcap.storage.change_time import change_time
 from veilcap.storage.streams import RangeReader, open_ranges
 from veilcap.storage.url import PIECE_BYTES, Place, Url
 
@@ -89,8 +90,8 @@ class Source:
             status = self.path.stat()
         except (OSError, ValueError):
             return Fingerprint()
-        # Programs put the modification time back after an edit, but cannot set the other.
-        return Fingerprint(status.st_size, f"{status.st_mtime_ns} {status.st_ctime_ns}")
+        # Programs put the modification time back after an edit, but not the time of change.
+        return Fingerprint(status.st_size, f"{status.st_mtime_ns} {change_time(self.path, status)}")
 
     def fingerprint_now(self) -> Fingerprint:
         """By asking its store, whose listing may be hours old. Empty for what is in memory."""
@@ -120,6 +121,10 @@ class Source:
             return self
         data = self.read(under)
         return self if len(data) == under else _Loaded(self.name, self.path, 0, len(data), data)
+
+    def fetched(self) -> "Source":
+        """In memory if it is small and remote, so that one request serves all uses."""
+        return self.loaded(PIECE_BYTES) if self.remote else self
 
     def open(self) -> BinaryIO:
         """A seekable stream, which fetches only what is read from it."""

@@ -125,6 +125,8 @@ class Url:
         return self._described(details)
 
     def _described(self, details: dict[str, Any]) -> Self:
+        if isinstance(created := details.get("created"), datetime):  # listings give a number
+            details = details | {"created": created.timestamp()}
         stamp = next((str(details[name]) for name in _STAMPS if name in details), None)
         moment = details.get("LastModified", details.get("mtime"))
         seconds = moment.timestamp() if isinstance(moment, datetime) else moment
@@ -159,7 +161,9 @@ class Url:
         with self._asking() as system:
             put = _put if system.async_impl else _write_and_rename
             answer = put(system, self._path, bytes(data), overwrite)
-        return self._described({**(answer if isinstance(answer, dict) else {}), "size": len(data)})
+        if not isinstance(answer, dict):  # only object stores say what they have stored
+            return self.described()
+        return self._described({**answer, "size": len(data)})
 
     def _stream(self, pieces: Iterable[bytes], overwrite: bool) -> None:
         """An object store shows an upload once it is committed. Other servers need a rename."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,13 @@ from veilcap.ciphers.age import keys, payload
 from veilcap.ciphers.age.header import is_age
 from veilcap.ciphers.age.keys import AgeKey
 from veilcap.ciphers.age.recipients import parse_recipient
-from veilcap.ciphers.age.sealed import audience, seal
-from veilcap.ciphers.contract import OTHER_SETTINGS, Cipher, Conversion, Converted
+from veilcap.ciphers.age.sealed import SealedFile, audience, inspect, seal
+from veilcap.ciphers.contract import MOVE_AWAY, OTHER_SETTINGS, Cipher, Conversion, Converted
 from veilcap.storage.finding import EVERY_FILE
 from veilcap.storage.sources import HEAD_BYTES, Source
 
 SUFFIX = ".age"
+_SEARCHED_FOR_KEYS = 2**16  # the first bytes of each input
 _MOST_RECIPIENTS = 500  # their stanzas fit the largest header that is read
 
 
@@ -45,13 +47,17 @@ class Age(Cipher):
         return key.open(source).as_source()
 
     def sealing(
-        self, key: AgeKey | None, recipients: Sequence[str] = (), **others: Any
+        self,
+        key: AgeKey | None,
+        recipients: Sequence[str] = (),
+        include_encrypted: bool = False,
+        **others: Any,
     ) -> Conversion:
         self.refuse_options(others)
         public_keys = [*(key.public_keys if key else ()), *map(parse_recipient, recipients)]
         if len(public_keys) > _MOST_RECIPIENTS:
             raise VeilcapError(f"--recipient: past the limit of {_MOST_RECIPIENTS} recipients")
-        return Sealing(key, tuple(dict.fromkeys(public_keys)))
+        return Sealing(key, tuple(dict.fromkeys(public_keys)), include_encrypted)
 
     def opening(self, key: AgeKey, **options: Any) -> Conversion:
         self.refuse_options(options)
@@ -62,7 +68,12 @@ class Age(Cipher):
 class Sealing(Conversion):
     key: AgeKey | None
     public_keys: Sequence[bytes]
-    activity, suffixes, takes_hidden, output_suffix = "Encrypting", EVERY_FILE, True, SUFFIX
+    include_encrypted: bool = False
+    activity = "Encrypting"
+    suffixes = EVERY_FILE
+    takes_hidden = True
+    output_suffix = SUFFIX
+    is_sealing = True
 
     @property
     def settings(self) -> object:
@@ -76,37 +87,68 @@ class Sealing(Conversion):
         return source.name + SUFFIX
 
     def output_bytes(self, source: Source) -> int:
+        head = source.read(_SEARCHED_FOR_KEYS)
+        is_locked_key = self.key is not None and self.key.is_locked_in(head)
+        if is_locked_key or keys.public_keys_of_secrets_in(head).intersection(self.public_keys):
+            raise VeilcapError(
+                f"{source.name}: is left out, since it holds the key of this very vault. Move it "
+                "out of the folder, and keep it safe: nothing opens the vault without it."
+            )
+        if is_age(head) and not self.include_encrypted:
+            raise VeilcapError(
+                f"{source.name}: is left out, since it is encrypted already. To give a vault "
+                "other recipients, decrypt it and encrypt the result. --include-encrypted seals "
+                "it a second time, and opening it then takes both keys."
+            )
         return self.guess_bytes(source.length())
 
     def guess_bytes(self, length: int) -> int:
         return HEAD_BYTES + 100 * len(self.public_keys) + payload.sealed_length(length)
 
     def convert(self, source: Source) -> Converted:
-        return Converted(seal(source, self.public_keys))
+        if self.key is not None:
+            return Converted(seal(source, self.public_keys))
+        total = hashlib.sha256()
+        pieces = seal(source, self.public_keys, total.update)
+        return Converted(pieces, source_digest=total.hexdigest)
+
+    def source_modified(self, output: Source) -> int | None:
+        note = self.key.open(output).note if self.key else None
+        return note.modified if note else None
 
     def is_output(self, source: Source, output: Source) -> bool | None:
-        if self.key is None:
-            return None
+        length = source.length()
         try:
-            sealed = self.key.open(output)
-            # Without our note, a file shows only that the key opens it.
-            alone = len(self.public_keys) == sealed.recipients == 1
-            if not (sealed.note.audience == audience(self.public_keys) if sealed.note else alone):
-                raise WrongKeyError
+            if self.key is None:  # anyone can tell the length, and nothing more
+                if inspect(output)[0] != length:
+                    return False
+                return True if length == 0 else None
+            sealed = self._open_own(self.key, output)
+            if sealed.note and sealed.note.length != length:
+                return False
             digest = _digest(sealed)
-        except WrongKeyError:
-            raise FatalError(
-                f"{output.name}: was made for other keys or recipients. {OTHER_SETTINGS}"
-            ) from None
         except FormatError as error:
-            raise FormatError(f"{error}. Move it away, or pass --overwrite.") from None
+            raise FormatError(f"{error}. {MOVE_AWAY}") from None
         return digest == source.digest()
+
+    def _open_own(self, key: AgeKey, output: Source) -> SealedFile:
+        """An output that was sealed for the same recipients as this job's."""
+        with suppress(WrongKeyError):
+            sealed = key.open(output)
+            if sealed.note and sealed.note.audience == audience(self.public_keys):
+                return sealed
+            # Without our note, a file shows only that the key opens it.
+            if not sealed.note and len(self.public_keys) == sealed.recipients == 1:
+                return sealed
+        raise FatalError(f"{output.name}: was made for other keys or recipients. {OTHER_SETTINGS}")
 
 
 @dataclass(frozen=True)
 class Opening(Conversion):
     key: AgeKey
-    activity, takes_hidden, is_secret = "Decrypting", True, True
+    activity = "Decrypting"
+    takes_hidden = True
+    is_secret = True
 
     @property
     def settings(self) -> object:

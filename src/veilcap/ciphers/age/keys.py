@@ -18,17 +18,19 @@ from veilcap.ciphers.contract import read_key_file, write_key_file
 from veilcap.storage.sources import Source
 
 _PREFIX = "age-secret-key-"
+_SECRET = re.compile(_PREFIX.encode() + rb"1[a-z0-9]{58}")
 _KEY_LIKE = re.compile(rb"AGE-(SECRET-KEY|PLUGIN)-|\bage1\w{58}|BEGIN \w+ PRIVATE KEY")
 
 
 class AgeKey:
     """An age key: one identity or, if its file had several, all of them."""
 
-    __slots__ = ("_identities", "public_keys")
+    __slots__ = ("_identities", "_locked_file", "public_keys")
 
     def __init__(self, identities: Sequence[bytes]) -> None:
         self._identities = tuple(dict.fromkeys(identities))
         self.public_keys = tuple(map(recipients.public_key, self._identities))
+        self._locked_file: bytes | None = None  # its key file, if that has a passphrase
 
     @classmethod
     def generate(cls) -> Self:
@@ -41,8 +43,9 @@ class AgeKey:
 
     @classmethod
     def _parse(cls, data: bytes, name: str, passphrase: str | None = None) -> Self:
-        if is_age(data):
-            data = _unlock(Source.holding(name, data), passphrase)
+        locked_file = data if is_age(data) else None
+        if locked_file:
+            data = _unlock(Source.holding(name, locked_file), passphrase)
         identities = []
         for number, line in enumerate(data.decode("utf-8-sig", "replace").splitlines(), 1):
             if not (line := line.strip()) or line.startswith("#"):
@@ -60,7 +63,9 @@ class AgeKey:
             identities.append(identity)
         if not identities:
             raise FormatError(f"{name}: holds no secret key")
-        return cls(identities)
+        key = cls(identities)
+        key._locked_file = locked_file
+        return key
 
     def save(self, path: StrPath, passphrase: str | None = None) -> None:
         """Write an owner-only key file. An existing file is never replaced."""
@@ -69,7 +74,9 @@ class AgeKey:
             lines.append(f"# public key: {recipients.to_text('age', public)}")
             lines.append(recipients.to_text(_PREFIX, identity).upper())
         data = "\n".join([*lines, ""]).encode()
-        write_key_file(Path(path), seal_with_passphrase(data, passphrase) if passphrase else data)
+        if passphrase:
+            data = self._locked_file = seal_with_passphrase(data, passphrase)
+        write_key_file(Path(path), data)
 
     @property
     def recipient(self) -> str:
@@ -87,6 +94,10 @@ class AgeKey:
     def open(self, source: Source) -> SealedFile:
         return SealedFile(source, self._unwrap, "this key")
 
+    def is_locked_in(self, data: bytes) -> bool:
+        """Whether `data` is this key's file, under its passphrase."""
+        return data == self._locked_file
+
     def _unwrap(self, header: Header) -> bytes | None:
         stanzas = header.of_kind(recipients.X25519)
         found = (recipients.unwrap(x, identity) for identity in self._identities for x in stanzas)
@@ -98,6 +109,13 @@ class AgeKey:
 
 def is_key_file(head: bytes) -> bool:
     return is_age(head) or _KEY_LIKE.search(head) is not None
+
+
+def public_keys_of_secrets_in(data: bytes) -> set[bytes]:
+    """For each secret key that is written anywhere in `data`, in UTF-8 or UTF-16."""
+    found = _SECRET.findall(data.replace(b"\0", b"").lower())
+    identities = (recipients.from_text(_PREFIX, text.decode()) for text in found)
+    return {recipients.public_key(identity) for identity in identities if identity}
 
 
 def ask_passphrase(prompt: str) -> str:

@@ -23,10 +23,12 @@ def plain_length(sealed: int) -> int:
     return chunks_length - TAG_BYTES * max(-(-chunks_length // _SEALED_BYTES), 1)
 
 
-def seal(source: Source, file_key: bytes) -> Iterator[bytes]:
-    yield (nonce := secrets.token_bytes(_NONCE_BYTES))
+def seal(pieces: Iterable[bytes], file_key: bytes) -> Iterator[bytes]:
+    """All `pieces` but the last are whole multiples of `CHUNK_BYTES` long."""
+    nonce = secrets.token_bytes(_NONCE_BYTES)
+    yield nonce
     cipher = ChaCha20Poly1305(derive(file_key, nonce, b"payload"))
-    for index, chunk, is_last in _chunks(source.pieces(CHUNK_BYTES), CHUNK_BYTES):
+    for index, chunk, is_last in _chunks(pieces, CHUNK_BYTES):
         yield cipher.encrypt(_nonce(index, is_last), chunk, None)
 
 

@@ -38,15 +38,27 @@ def audience(public_keys: Iterable[bytes]) -> bytes:
     return hashlib.sha256(b"".join([_NOTE, *sorted(set(public_keys))])).digest()[:16]
 
 
-def seal(source: Source, public_keys: Sequence[bytes]) -> Iterator[bytes]:
-    file_key, before = secrets.token_bytes(FILE_KEY_BYTES), source.fingerprint_now()
-    length, modified = source.length(), source.modified()
-    note = _LAYOUT.pack(length, min(max(modified, -(2**63)), 2**63 - 1), audience(public_keys))
+def seal(
+    source: Source, public_keys: Sequence[bytes], observe: Callable[[bytes], None] | None = None
+) -> Iterator[bytes]:
+    """`observe` is shown each piece of the plain file, so that hashing needs no second read."""
+
+    def plain_pieces() -> Iterator[bytes]:
+        for piece in source.pieces(payload.CHUNK_BYTES):
+            if observe:
+                observe(piece)
+            yield piece
+
+    file_key = secrets.token_bytes(FILE_KEY_BYTES)
+    before = source.fingerprint_now()
+    length = source.length()
+    modified = min(max(source.modified(), -(2**63)), 2**63 - 1)
+    note = _LAYOUT.pack(length, modified, audience(public_keys))
     stanzas = [recipients.wrap(file_key, public) for public in public_keys]
     stanzas.append(Stanza.wrapping(_NOTE, [], derive(file_key, b"", _NOTE), note))
     yield Header.new(stanzas, file_key).to_bytes()
     missing = payload.sealed_length(length)
-    for piece in payload.seal(source, file_key):
+    for piece in payload.seal(plain_pieces(), file_key):
         missing -= len(piece)
         yield piece
     if missing or before.size not in (None, length) or source.fingerprint_now() != before:
@@ -56,7 +68,7 @@ def seal(source: Source, public_keys: Sequence[bytes]) -> Iterator[bytes]:
 def seal_with_passphrase(data: bytes, passphrase: str) -> bytes:
     file_key = secrets.token_bytes(FILE_KEY_BYTES)
     header = Header.new([recipients.wrap_with_passphrase(file_key, passphrase)], file_key)
-    return b"".join([header.to_bytes(), *payload.seal(Source.holding("", data), file_key)])
+    return b"".join([header.to_bytes(), *payload.seal([data], file_key)])
 
 
 def inspect(source: Source) -> tuple[int, int]:
