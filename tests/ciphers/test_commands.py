@@ -195,6 +195,13 @@ def test_the_commands_never_import_torch():
     assert len(contents("out")) == 2
 
 
+def test_a_new_photo_of_another_shape_is_not_taken_for_other_settings(cli, pixels):
+    for width in (12, 20, 15):  # the first is square, as a reduced copy is
+        Image.fromarray(pixels[:, :width]).save("photos/one.png")
+        assert cli(*ENCRYPT, "photos/one.png", "--resume").code == 0
+    assert len(contents("vault")) == 3
+
+
 def test_resume_replaces_no_output_of_another_file(cli):
     cli(*ENCRYPT, "photos/one.png")
     cli(*DECRYPT)

@@ -9,14 +9,22 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from veilcap.base.errors import FormatError, VeilcapError
+from veilcap.base.errors import FatalError, FormatError, VeilcapError
 from veilcap.base.files import StrPath, write_atomic
 from veilcap.storage.sources import HEAD_BYTES, Source
 
-OTHER_SETTINGS = "Resume with the same settings, or choose another output folder."
 MOVE_AWAY = "Move it away, or choose another output folder."
 _FLAGS = {"parameters": "--parameter", "recipients": "--recipient"}
 _MAX_KEY_BYTES = 24 * 4096**2  # two of the largest masks in base64, with room to spare
+
+
+class OtherSettingsError(FatalError):
+    """An output was made with another key or size, so the rest of its folder will have been too."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(
+            f"{cause}. Resume with the same settings, or choose another output folder."
+        )
 
 
 class CipherKey(Protocol):
@@ -92,7 +100,7 @@ class Conversion(ABC):
     def is_output(self, source: Source, output: Source) -> bool | None:
         """Whether `output` holds what `source` gives; None if only a key could tell.
 
-        `FatalError` if other settings made it.
+        `OtherSettingsError` if other settings made it.
         """
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from veilcap.base.errors import FatalError, FormatError, VeilcapError
+from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.ciphers.array_cipher import DEFAULT_SIZE, ArrayCipher, ArrayKey
 from veilcap.ciphers.contract import (
-    OTHER_SETTINGS,
     CipherKey,
     Conversion,
     Converted,
+    OtherSettingsError,
     without_suffix,
 )
 from veilcap.ciphers.optical import OpticalCipher
@@ -100,26 +100,28 @@ class Encrypting(Conversion):
     def is_output(self, source: Source, output: Source) -> bool:
         key_id, _, shape, _ = self.cipher.read_header(output)
         if key_id != self.key.id:
-            raise FatalError(
-                f"{output.name}: was made with key {key_id}, not {self.key.id}. {OTHER_SETTINGS}"
+            raise OtherSettingsError(
+                f"{output.name}: was made with key {key_id}, not {self.key.id}"
             )
         pixels = as_pixels(source, self.side)
-        if shape != pixels.shape[:2] and (self.side or shape[0] == shape[1]):
-            raise FatalError(
-                "{}: was made at {} by {} pixels, not {} by {}. {}".format(
-                    output.name, *shape, *pixels.shape[:2], OTHER_SETTINGS
+        height, width = pixels.shape[:2]
+        if shape != (height, width):
+            if self.side or shape[0] == shape[1]:  # a square is what --size N makes
+                raise OtherSettingsError(
+                    f"{output.name}: was made at {shape[0]} by {shape[1]} pixels, "
+                    f"not {height} by {width}"
                 )
-            )
-        sealed, mask = self.cipher.read(output), self._mask(source, pixels)
-        if shape == pixels.shape[:2] and not np.array_equal(
-            np.asarray(sealed.regions), np.asarray(mask)
-        ):
-            raise FatalError(f"{output.name}: was made with other regions. {OTHER_SETTINGS}")
+            return False
+        sealed = self.cipher.read(output)
+        mask = self._mask(source, pixels)
+        if not np.array_equal(np.asarray(sealed.regions), np.asarray(mask)):
+            raise OtherSettingsError(f"{output.name}: was made with other regions")
         found = self.cipher.decrypt(sealed, self.key)
-        return np.array_equal(found, pixels) or np.array_equal(
-            found,  # of a cipher that rounds
-            self.cipher.decrypt(self.cipher.encrypt(pixels, self.key, mask), self.key),
-        )
+        if np.array_equal(found, pixels):
+            return True
+        # A cipher that rounds gives back other pixels, but the same ones each time.
+        again = self.cipher.encrypt(pixels, self.key, mask)
+        return np.array_equal(found, self.cipher.decrypt(again, self.key))
 
     def _mask(self, source: Source, pixels: Pixels) -> Mask | None:
         return self.regions.mask(source, pixels.shape[:2]) if self.regions else None

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from veilcap.base.errors import FatalError, FormatError, VeilcapError, WrongKeyError
+from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError
 from veilcap.ciphers.age import keys, payload
 from veilcap.ciphers.age.header import is_age
 from veilcap.ciphers.age.keys import AgeKey
 from veilcap.ciphers.age.recipients import parse_recipient
 from veilcap.ciphers.age.sealed import SealedFile, audience, inspect, seal
-from veilcap.ciphers.contract import MOVE_AWAY, OTHER_SETTINGS, Cipher, Conversion, Converted
+from veilcap.ciphers.contract import MOVE_AWAY, Cipher, Conversion, Converted, OtherSettingsError
 from veilcap.storage.finding import EVERY_FILE
 from veilcap.storage.sources import HEAD_BYTES, Source
 
@@ -140,7 +140,7 @@ class Sealing(Conversion):
             # Without our note, a file shows only that the key opens it.
             if not sealed.note and len(self.public_keys) == sealed.recipients == 1:
                 return sealed
-        raise FatalError(f"{output.name}: was made for other keys or recipients. {OTHER_SETTINGS}")
+        raise OtherSettingsError(f"{output.name}: was made for other keys or recipients")
 
 
 @dataclass(frozen=True)

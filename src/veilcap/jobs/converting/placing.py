@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from veilcap.base.errors import FatalError, VeilcapError
-from veilcap.ciphers.contract import MOVE_AWAY, Conversion
+from veilcap.ciphers.contract import MOVE_AWAY, Conversion, OtherSettingsError
 from veilcap.jobs.converting.names import OutputName
 from veilcap.jobs.converting.output_folder import OutputFolder, Stem
 from veilcap.jobs.file_per_input import INPUT_ERRORS, Task, new_task
@@ -223,13 +223,18 @@ class Placer:
         self._folder.refuse_offloaded(task.output.path)
         source = task.source.fetched()
         refuse_placeholder(source)
-        is_same = self._work.is_output(source, task.output.fetched())
+        is_ours = self._ledger.wrote(task.source, task.output)
+        try:
+            is_same = self._work.is_output(source, task.output.fetched())
+        except OtherSettingsError:
+            if not is_ours:
+                raise
+            is_same = False  # these settings made it, so it is the photo's shape that has changed
         if is_same is None:
             is_same = self._ledger.holds_content(task.output, source.digest())
         if is_same:
             self._ledger.add(task.source, task.fingerprint, task.output)
             return True
-        is_ours = self._ledger.wrote(task.source, task.output)
         if is_same is None and not is_ours:
             raise _UncheckedError(
                 f"{task.output.name} is of the same length, and cannot be checked without --key. "
