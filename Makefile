@@ -5,7 +5,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 LOCK := --constraint "$(CURDIR)/constraints.txt"
 INSTALL := $(BIN)/python -m pip install $(LOCK)
 METADATA := pyproject.toml constraints.txt src/veilcap/__init__.py
-EXTRAS := codecs,dev,heic,ocr,parquet,pdf,private,raw,ray,s3,serve
+EXTRAS := dev,formats,ocr,private,ray,s3,torch
 PACKAGES := age chromium firefox-esr iproute2 libimage-exiftool-perl openssl strace \
 	webkit2gtk-driver xvfb
 
@@ -44,17 +44,17 @@ lock: setup
 	$(BIN)/uv pip compile --quiet --universal --all-extras --no-header --no-annotate \
 		--python-version 3.11 $(UPGRADE) pyproject.toml --output-file constraints.txt
 
-# On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, its makers' own is taken.
 .venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
-	[ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null || \
-		$(INSTALL) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu \
-		torch torchvision || echo "torch's CPU build is out of reach, so the larger one is used."
 
 .venv/.installed: $(METADATA) | .venv/pyvenv.cfg
 	$(INSTALL) -e .
 	touch $@
 
+# On Linux, PyPI's torch brings gigabytes of CUDA libraries. With no GPU, its makers' own is taken.
 .venv/.with-extras: $(METADATA) | .venv/pyvenv.cfg
+	[ "$$(uname)" != Linux ] || command -v nvidia-smi >/dev/null || \
+		$(INSTALL) --no-deps --retries 1 --index-url https://download.pytorch.org/whl/cpu \
+		torch torchvision || echo "torch's CPU build is out of reach, so the larger one is used."
 	$(INSTALL) -e '.[$(EXTRAS)]'
 	touch $@ .venv/.installed

@@ -2,7 +2,7 @@
 
     python benchmarks/serving.py PHOTO_FOLDER [--model M]... [--seconds 10]
 
-The first 100 JPEG files of the folder are used. Needs the `serve` extra, and Linux for the memory.
+The first 100 JPEG files of the folder are used. Needs Linux for the memory.
 The two sides take turns, and each one's best round counts. Exits 1 if a target is missed.
 """
 

@@ -10,7 +10,7 @@ COMMANDS = (
     "caption photos",
     "keygen demo.key",
     "encrypt photos --key demo.key -o vault",
-    "index vault --key demo.key -o vault.db --no-ocr",
+    "index vault --key demo.key -o vault.db",
     "publish vault.db --key demo.key",
     "search vault.db --key demo.key something hot to drink",
 )

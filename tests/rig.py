@@ -27,14 +27,14 @@ def require_private():
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """The recipe `private` at toy size, taught well enough to tell the drawings apart."""
+    """The recipe `private-2` at toy size, taught well enough to tell the drawings apart."""
     folder = tmp_path_factory.mktemp("private")
     data = write_dataset(folder / "data", train=120, dev=4, test=1)
     settings = {"encoder.size": 32, "encoder.fine_tune": True, "data.photos": 0}
     settings |= {"training.epochs": 6, "training.encoder_learning_rate": 5e-3}
-    settings |= {"search.max_words": 8}
+    settings |= {"search.max_words": 8, "data.min_count": 12}
     options = {"budget": "smoke", "settings": settings, "backend": "torch", "precision": "fp32"}
-    return veilcap.train("private", data, folder / "tiny", **options).folder
+    return veilcap.train("private-2", data, folder / "tiny", **options).folder
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Pack a trained model into the package, with its matrices in 8 bits.
+"""Pack a trained model into the package, with its matrices in 8 bits and its graphs beside them.
 
 python tools/bundle.py RUN NAME [DOUBT_BELOW]
 
@@ -9,6 +9,7 @@ import sys
 from itertools import product
 
 from veilcap.base.files import refuse_existing
+from veilcap.models.encoder_decoder.export import save_graphs
 from veilcap.models.encoder_decoder.folder import BUNDLED, StoredModel, save_model
 
 # Flickr's captions guess at ethnicity, religion and health, and a model would guess worse.
@@ -34,3 +35,4 @@ if __name__ == "__main__":
     search = model.description.search.changed(never=never, doubt_below=least)
     model.description = model.description.model_copy(update={"search": search})
     save_model(model, BUNDLED / name, packed=True)
+    save_graphs(StoredModel(BUNDLED / name))

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx_caption
 import pytest
 from drawings import write_dataset
 
@@ -17,6 +18,7 @@ from veilcap.models.backends.hardware import int8_is_fast
 from veilcap.models.encoder_decoder.doubt import ConceptCheck
 from veilcap.models.encoder_decoder.folder import ALIASES, BUNDLED, StoredModel
 from veilcap.models.names import open_model
+from veilcap.models.siglip.embedder import Embedder
 
 PHOTOS = Path(__file__).parents[2] / "examples" / "photos"
 SUBJECTS = {"cat.jpg": "cat", "coffee.jpg": "cup"}
@@ -60,7 +62,7 @@ def test_default_names_what_is_there_and_then_needs_no_torch_or_network(cli, key
     assert lines.splitlines() == [f"cat.jpg.drpe\t{plain[1].caption}", "False"]
 
 
-def test_balanced_is_the_default_where_a_word_decoder_is_needed(cli, tmp_path):
+def test_balanced_is_the_default_where_an_encoder_decoder_is_needed(cli, tmp_path):
     command = "caption", PHOTOS / "cat.jpg", "--format", "jsonl", "--backend", "torch"
     result = json.loads(cli(*command, "--attention", tmp_path).out)
     assert (result["model"], "cat" in result["caption"].split()) == ("balanced-2", True)
@@ -92,6 +94,27 @@ def test_balanced_doubts_what_the_picture_does_not_show():
     for text in ("a man on a surfboard", "a plate of pizza", "a"):
         assert check.support(answer.embedding, vocabulary.encode(text)) < model.search.doubt_below
     assert engine.describe([cat], model.search.changed(doubt_below=99.0), None)[0].uncertain
+
+
+def test_balanced_embeds_as_search_does_whatever_its_batch():
+    model = open_model("balanced")
+    pictures = [as_pixels(PHOTOS / name, 224) for name in ("cat.jpg", "receipt.png", "rocket.jpg")]
+    engine, embedder = model.load("cpu"), Embedder.bundled()
+    together = engine.describe(pictures, model.search, None)
+    assert model.embedding_space == embedder.embedding_space
+    expected = embedder.load("cpu").embed_images(pictures)
+    for picture, answer, embedding in zip(pictures, together, expected, strict=True):
+        assert answer.embedding @ embedding > 0.9999
+        [alone] = engine.describe([picture], model.search, None)
+        assert (alone.caption, alone.confidence) == (
+            answer.caption,
+            pytest.approx(answer.confidence, abs=1e-5),
+        )
+
+
+def test_balanceds_exported_files_give_its_caption(cli, tmp_path):
+    assert cli("export", "--precision", "int8", "-o", tmp_path).code == 0
+    assert "cat" in onnx_caption.caption(tmp_path, PHOTOS / "cat.jpg").split()
 
 
 def test_a_fetched_cache_serves_an_offline_machine(cli, tmp_path):

@@ -193,17 +193,17 @@ def test_a_pdf_is_drawn_page_by_page():
 
 
 @pytest.mark.parametrize(
-    ("extra", "data"),
+    "data",
     [
-        ("heic", b"\0\0\0\x18ftypheic" + bytes(40)),
-        ("raw", dng()),
-        ("raw", b"\0\0\0\x18ftypcrx " + bytes(40)),
-        ("codecs", b"\xff\x0a" + bytes(40)),
-        ("pdf", b"%PDF-1.7\n"),
+        b"\0\0\0\x18ftypheic" + bytes(40),
+        dng(),
+        b"\0\0\0\x18ftypcrx " + bytes(40),
+        b"\xff\x0a" + bytes(40),
+        b"%PDF-1.7\n",
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=["heic", "dng", "cr3", "jxl", "pdf"],
 )
-def test_a_missing_extra_is_named(monkeypatch, extra, data):
+def test_a_missing_extra_is_named(monkeypatch, data):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
-    with pytest.raises(FormatError, match=rf"^a: .* run pip install '\.\[{extra}\]'"):
+    with pytest.raises(FormatError, match=r"^a: .* run pip install '\.\[formats\]'"):
         read_photo(data, "a")

@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,9 +12,11 @@ from veilcap.models.backends.quantise import measure_ranges
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import EncoderSettings
 from veilcap.models.encoder_decoder import export
-from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.encoder import Encoder, resample
 from veilcap.models.encoder_decoder.export import export_encoder
+from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
+from veilcap.models.encoder_decoder.siglip_encoder import shrink_grid
 from veilcap.training.building import calibrate
 
 
@@ -34,12 +37,10 @@ def captions(model, inputs, **options):
 
 
 @pytest.mark.parametrize("recipe", ["attention", "conv-attention", "rdn-pos", "fast"])
-def test_onnx_runtime_gives_torchs_captions(recipe, drawings, photos, tmp_path, caplog):
+def test_onnx_runtime_gives_torchs_captions(recipe, drawings, photos, tmp_path):
     settings = {"encoder.int8": False, "encoder.revision": ""}
     run = veilcap.train(recipe, drawings, tmp_path, budget="smoke", settings=settings).folder
-    with caplog.at_level("INFO", "veilcap"):
-        ours = captions(run, photos, backend="onnx")
-    assert "cannot run" not in caplog.text
+    ours = captions(run, photos, backend="onnx")
     theirs = captions(run, photos, backend="torch", precision="fp32")
     assert ours == [(text, pytest.approx(confidence, abs=1e-4)) for text, confidence in theirs]
 
@@ -78,13 +79,15 @@ def test_concurrent_starts_export_once_and_damage_is_repaired(empty_cache):
     encoder = Encoder(EncoderSettings(name="colour", size=8), "photo")
     graph, exports = export_encoder(encoder).SerializeToString(), []
 
+    traced = set(empty_cache.glob("onnx/*.onnx"))
+
     def start(_):
         return graphs.open_graph("encoder", "a", lambda: exports.append(1) or graph)
 
     with ThreadPoolExecutor(4) as pool:
         assert len(list(pool.map(start, range(4)))) == 4
     assert len(exports) == 1
-    [file] = empty_cache.glob("onnx/*.onnx")
+    [file] = set(empty_cache.glob("onnx/*.onnx")) - traced
     file.write_bytes(file.read_bytes().replace(b"pooled", b"poodle"))
     assert start(0).get_outputs()[0].name == "pooled"
     assert len(exports) == 2
@@ -143,8 +146,6 @@ def test_a_card_that_torch_has_no_kernels_for_is_passed_over(monkeypatch, caplog
 def test_apples_gpu_is_never_asked_to_pool(monkeypatch):
     from torch._subclasses import FakeTensorMode
 
-    from veilcap.models.encoder_decoder.encoder import resample
-
     asked, pool = [], torch.nn.functional.adaptive_avg_pool2d
     monkeypatch.setattr(
         torch.nn.functional,
@@ -161,13 +162,37 @@ def test_int8_needs_a_model_that_was_measured(cli, photo_run, photos):
     assert (result.code, "encoder.int8=true" in result.err) == (2, True)
 
 
-def test_a_failed_export_falls_back_unless_int8_was_asked_for(
-    int8_run, photos, empty_cache, monkeypatch
+def test_a_failed_export_is_told_and_torch_still_runs_the_model(
+    int8_run, photos, empty_cache, monkeypatch, tmp_path
 ):
+    folder = shutil.copytree(int8_run / "model", tmp_path / "model")
+    (folder / "graphs.zip").unlink()
     monkeypatch.setattr(hardware, "int8_is_fast", lambda: True)
     monkeypatch.setattr(export, "_export", None)
-    assert captions(int8_run, photos, device="cpu") == captions(
-        int8_run, photos, device="cpu", backend="torch"
-    )
     with pytest.raises(veilcap.VeilcapError, match="Use --backend torch"):
-        veilcap.load(int8_run, precision="int8")
+        veilcap.load(folder, device="cpu")
+    assert all(text for text, _ in captions(folder, photos, device="cpu", backend="torch"))
+
+
+def test_training_ends_well_though_its_graphs_cannot_be_made(
+    drawings, empty_cache, monkeypatch, tmp_path, caplog
+):
+    monkeypatch.setattr(export, "_export", None)
+    run = veilcap.train("tiny", drawings, tmp_path / "run", budget="smoke", backend="torch")
+    assert "will run only where PyTorch is installed" in caplog.text
+    assert StoredModel(run.folder).graphs is None
+
+
+@pytest.mark.parametrize("side", [1, 3, 7, 13])
+def test_siglips_grid_shrinks_as_in_torch(side):
+    cells = np.random.default_rng(0).random((196, 5), np.float32)
+    expected = resample(torch.from_numpy(cells)[None], side)[0].numpy()
+    assert shrink_grid(cells, side) == pytest.approx(expected, abs=1e-6)
+
+
+def test_threads_keep_within_a_containers_quota(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("loky.backend.context._cpu_count_cgroup", lambda _: 1)
+    assert hardware.cores() == 1
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert hardware.cores() == 3

@@ -86,8 +86,8 @@ def test_what_a_model_cannot_do_is_refused(cli, tiny_vlm, photo_run, photos, tmp
         (("caption", photos, "-m", tiny_vlm, "--attention", tmp_path), "such as balanced"),
         (("caption", photos, "-m", "vlm:../absent"), "give vlm:OWNER/NAME"),
         (("caption", photos, "-m", f"vlm:{tiny_vlm.with_name('reranker')}"), "cannot be loaded"),
-        (("export", "-m", "default-2", "-o", tmp_path), "has no word decoder"),
-        (("recipes", "fine-tune", "--from", tiny_vlm), "has no word decoder"),
+        (("export", "-m", "default-2", "-o", tmp_path), "is not an encoder-decoder"),
+        (("recipes", "fine-tune", "--from", tiny_vlm), "is not an encoder-decoder"),
     ]:
         result = cli(*command)
         assert (result.code, reason in result.err) == (2, True), result.err

@@ -211,7 +211,7 @@ def test_an_encoder_too_large_for_the_half_ring_gets_the_full_one(
 def test_a_kernel_may_be_longer_than_a_caption(drawings, empty_rig, pair, tmp_path):
     settings = {"encoder.size": 32, "decoder.kernel": 12, "search.max_words": 8}
     options = {"budget": "smoke", "settings": settings, "backend": "torch", "precision": "fp32"}
-    folder = veilcap.train("private", drawings, tmp_path / "run", **options).folder
+    folder = veilcap.train("private-2", drawings, tmp_path / "run", **options).folder
     prepared = fold(StoredModel(folder))
     for rank in range(3):
         empty_rig.start(rank, prepared)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions, requires
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -12,10 +13,10 @@ from packaging.utils import canonicalize_name
 from PIL import Image
 
 CHECKOUT = Path(__file__).parents[2]
-PROJECTS = {
-    x: tomllib.loads((x / "pyproject.toml").read_text()) for x in (CHECKOUT / "client", CHECKOUT)
-}
-CLIENT, WHOLE = (x["project"] for x in PROJECTS.values())
+CLIENT, WHOLE = (
+    tomllib.loads((folder / "pyproject.toml").read_text())["project"]
+    for folder in (CHECKOUT / "client", CHECKOUT)
+)
 WITHOUT = """
 import sys
 sys.modules |= dict.fromkeys(sys.argv[1].split())
@@ -47,13 +48,9 @@ def light(rig):
 
 def test_its_requirements_are_veilcaps_own():
     assert set(CLIENT["dependencies"]) < set(WHOLE["dependencies"])
-    for extra, needed in CLIENT["optional-dependencies"].items():
-        assert needed == WHOLE["optional-dependencies"][extra]
+    offered = [*WHOLE["dependencies"], *chain(*WHOLE["optional-dependencies"].values())]
+    assert set(chain(*CLIENT["optional-dependencies"].values())) < set(offered)
     assert CLIENT["requires-python"] == WHOLE["requires-python"]
-    client, whole = (
-        folder / x["tool"]["hatch"]["version"]["path"] for folder, x in PROJECTS.items()
-    )
-    assert client.samefile(whole)
     assert "version" in set(CLIENT["dynamic"]) & set(WHOLE["dynamic"])
 
 

@@ -95,12 +95,6 @@ def test_a_weak_token_is_refused_without_being_shown(monkeypatch, text):
     assert "hunter2" not in str(refusal.value)
 
 
-def test_a_missing_extra_is_named(cli, monkeypatch):
-    monkeypatch.setattr("veilcap.base.extras.find_spec", lambda name: None)
-    result = cli("serve")
-    assert (result.code, "'.[serve]'" in result.err) == (2, True)
-
-
 @pytest.mark.parametrize("header", ["Forwarded", "X-Forwarded-For", "X-Real-IP", "Via"])
 def test_a_forwarded_request_needs_a_token(serve, photos, header):
     refusal = serve().post(photos[0], headers={header: "192.0.2.1"})

@@ -46,10 +46,7 @@ def test_the_convolution_papers_models(name, decoder, batch):
 
 @pytest.mark.parametrize(
     "name",
-    sorted(
-        set(bundled_recipes())
-        - {"self-critical", "private-reward", "private-final", "private-2-reward"}
-    ),
+    sorted(set(bundled_recipes()) - {"self-critical", "private-2-reward"}),
 )
 def test_a_printed_recipe_reads_back(name, cli, tmp_path):
     (tmp_path / "copy.toml").write_text(cli("recipes", name).out)

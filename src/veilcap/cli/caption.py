@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperCommand
 
 from veilcap.base.errors import VeilcapError
-from veilcap.base.extras import require
+from veilcap.base.extras import require, require_torch
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish, gather_inputs
 from veilcap.cli.model_options import (
     AllowOtherKey,
@@ -111,6 +111,8 @@ def caption(
     from veilcap.captioning.pipeline import InputPipeline
     from veilcap.models.names import open_model
 
+    if attention:
+        require_torch("--attention")
     if ray is not None and attention:
         raise VeilcapError("--attention draws in this process. Leave out --ray.")
     ray = ray_address(ray)
@@ -120,7 +122,8 @@ def caption(
         pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
         if attention and model == "default":
             typer.echo(
-                "--attention needs a word decoder, so balanced writes the captions.", err=True
+                "--attention needs an encoder-decoder model, so balanced writes the captions.",
+                err=True,
             )
             model = "balanced"
         runtime, opened = (device, backend, precision), open_model(model, encoder_data)

@@ -1,13 +1,11 @@
 """The commands `fetch` and `export`, which prepare a model for another machine or program."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from veilcap.base.errors import VeilcapError
-from veilcap.base.files import cache_folder, refuse_existing, write_atomic
+from veilcap.base.files import cache_folder
 from veilcap.cli.model_options import Backend, Device, EncoderData, ModelName, Precision
 from veilcap.cli.score import MeteorData
 
@@ -50,7 +48,10 @@ def fetch(
 
 
 def export(
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="Write whole ONNX files into DIR."),
+    ] = None,
     model: ModelName = "balanced",
     precision: Annotated[
         str, typer.Option(metavar="fp32|int8", help="int8 files run on ONNX Runtime alone.")
@@ -58,39 +59,16 @@ def export(
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace its files.")] = False,
     encoder_data: EncoderData = None,
 ) -> None:
-    """Write a model as ONNX files, for use without veilcap."""
-    if precision not in ("fp32", "int8"):
-        raise VeilcapError(f"--precision {precision}: choose fp32 or int8")
-    names = "encoder.onnx", "start.onnx", "step.onnx", "captioner.json"
-    for name in names:
-        refuse_existing(output / name, overwrite=overwrite)
+    """Write a model as ONNX files, for use without veilcap.
 
-    from veilcap.models.backends.graphs import explained
-    from veilcap.models.backends.runtime import Runtime
+    Without -o, add graphs to your own model's folder, so that veilcap runs it without PyTorch.
+    """
     from veilcap.models.encoder_decoder.folder import StoredModel
-    from veilcap.models.encoder_decoder.frozen_decoder import PARTS, FrozenDecoder
-    from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
-    from veilcap.text.vocabulary import END, START
+    from veilcap.models.encoder_decoder.onnx_files import FILES, add_graphs, write_onnx_files
 
     stored = StoredModel(model, encoder_data)
-    description, vocabulary = stored.description, stored.vocabulary
-    runtime = Runtime.choose("cpu", "onnx", precision, int8=description.encoder.int8)
-    typer.echo(f"Exporting {stored.name}; this may take a minute.", err=True)
-    with explained("model"):
-        encoder = FrozenEncoder(description.encoder_spec, lambda: stored.model.encoder, runtime)
-        graphs = [encoder.export(), *map(FrozenDecoder(stored, runtime).export, PARTS)]
-    about = {
-        "format": "veilcap-onnx",
-        "version": 1,
-        "input": description.input.kind,
-        "key_id": description.input.key_id,
-        "size": description.encoder.size,
-        "search": description.search.model_dump(),
-        "unit": description.unit,
-        "start": START,
-        "end": END,
-        "tokens": vocabulary.tokens(range(len(vocabulary))),
-    }
-    for name, content in zip(names, [*graphs, json.dumps(about).encode()], strict=True):
-        write_atomic(output / name, content, overwrite=overwrite)
-    typer.echo(f"Wrote {', '.join(names)} into {output}")
+    if output is None:
+        typer.echo(f"Wrote {add_graphs(stored, overwrite=overwrite)}")
+    else:
+        write_onnx_files(stored, output, precision, overwrite=overwrite)
+        typer.echo(f"Wrote {', '.join(FILES)} into {output}")

@@ -7,7 +7,6 @@ from typing import Annotated
 
 import typer
 
-from veilcap.base.extras import require
 from veilcap.cli.model_options import (
     Backend,
     DecryptKey,
@@ -56,8 +55,6 @@ def serve(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption over HTTP, and serve the web page."""
-    require("serve", "`serve`", "fastapi", "prometheus_client", "uvicorn")
-
     from veilcap.captioning.config import CaptionConfig
     from veilcap.captioning.pipeline import InputPipeline
     from veilcap.captioning.predictor import Predictor

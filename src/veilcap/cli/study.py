@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.extras import require_torch
 from veilcap.cli.data_options import Images, Read
 from veilcap.cli.model_options import Assignments, Backend, Data, Device, Precision
 from veilcap.cli.score import Meteor
@@ -51,6 +52,8 @@ def study(
     precision: Precision = "auto",
 ) -> None:
     """Run a grid of experiments and report it. The same command resumes it."""
+    require_torch("`study`")
+
     from veilcap.datasets import ReadOptions, read_dataset
     from veilcap.models.backends.runtime import Runtime
     from veilcap.studies import runner

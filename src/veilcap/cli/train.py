@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from veilcap.base.extras import require_torch
 from veilcap.base.progress import is_follower
 from veilcap.cli.data_options import Images, Read
 from veilcap.cli.model_options import (
@@ -63,6 +64,8 @@ def train(
     precision: Precision = "auto",
 ) -> None:
     """Train a captioner on photos or ciphertexts. The same command resumes it."""
+    require_torch("`train`")
+
     from veilcap.datasets import ReadOptions
     from veilcap.training.recipe import parse_assignments
     from veilcap.training.train import train
@@ -123,5 +126,6 @@ def recipes(
         for recipe, summary in bundled_recipes().items():
             typer.echo(f"{recipe:<16}{summary}")
     else:
+        require_torch("Printing a recipe")
         settings = parse_assignments(assignments) | ({"start": start} if start else {})
         typer.echo(load_recipe(name, budget, settings).to_toml(), nl=False)

@@ -19,7 +19,7 @@ def read_samples(source: Source) -> NDArray[Any]:
     read_extent(source)  # which refuses one that is too large
     with explained(source.name):
         if (data := source.read()).startswith(b"\x89PNG") and data[24:26] in _DEEP_COLOUR:
-            require("codecs", "A PNG of 16 bits in colour", "imagecodecs")
+            require("formats", "A PNG of 16 bits in colour", "imagecodecs")
             import imagecodecs
 
             return np.asarray(imagecodecs.png_decode(data))

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.extras import require_torch
 from veilcap.base.files import StrPath
 from veilcap.models import hub
 from veilcap.models.contract import CaptionModel
@@ -43,12 +44,15 @@ def lasting_name(model: str) -> str:
     is_bundled = model in ("default", DEFAULT, *ALIASES, *(x.name for x in BUNDLED.iterdir()))
     if is_bundled or not place.is_dir():
         return model
-    return _VLM * model.startswith(_VLM) + str(place.absolute())
+    prefix = _VLM if model.startswith(_VLM) else ""
+    return f"{prefix}{place.absolute()}"
 
 
 def _open_vlm(name: str) -> HubModel:
+    require_torch(name)  # before gigabytes are downloaded
     place = name.removeprefix(_VLM)
-    if ((folder := Path(place).expanduser()) / CONFIG_FILE).is_file():
+    folder = Path(place).expanduser()
+    if (folder / CONFIG_FILE).is_file():
         return HubModel(_VLM + folder.resolve().name, folder)
     if folder.is_dir() or not (remote := re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?", place)):
         raise VeilcapError(

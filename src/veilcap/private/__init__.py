@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.extras import require_torch
 from veilcap.base.files import StrPath
 
 if TYPE_CHECKING:
@@ -32,3 +33,4 @@ def require_spu(purpose: str) -> None:
             f"{purpose} needs SPU, which exists only for Python 3.11 on Linux and Arm Macs. There, "
             "in veilcap's folder, run pip install '.[private]'"
         )
+    require_torch(purpose)

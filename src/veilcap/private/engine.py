@@ -27,8 +27,6 @@ from veilcap.private.shares import (
 Public = Mapping[str, NDArray[np.float32]]
 AnyShare = NDArray[Any]  # in either ring
 
-RECEIPTS = False  # they would double the messages, which TLS already delivers once each
-
 _FIELDS: dict[Any, str] = {RING: "FM64", HALF_RING: "FM32"}
 _SECRET, _PUBLIC = libspu.Visibility.VIS_SECRET, libspu.Visibility.VIS_PUBLIC
 _TYPES: dict[type, Any] = {
@@ -94,7 +92,9 @@ class Engine:
             link.add_party(str(index), f"unix:{path}")
         link.recv_timeout_ms = link.http_timeout_ms = _NEVER_MS
         link.http_max_payload_size = LARGEST_MESSAGE
-        link.disable_msg_seq_id, link.throttle_window_size = not RECEIPTS, 0
+        # Receipts would double the messages, which TLS already delivers once each.
+        link.disable_msg_seq_id = True
+        link.throttle_window_size = 0
         self.rank, self.compiled = rank, compiled
         self._link = libspu.link.create_brpc(link, rank)
         self._runtimes = {ring: spu.Runtime(self._link, configuration(ring)) for ring in _FIELDS}

@@ -43,13 +43,13 @@ class _ShapeError(Exception):
     pass
 
 
-def fold(stored: StoredModel, ring: Ring | None = None) -> Prepared:
-    """With no `ring`, the cheaper one, unless the encoder's activations come near its limit."""
+def fold(stored: StoredModel) -> Prepared:
+    """In the cheaper ring, unless the encoder's activations come near its limit."""
     try:
         _check_description(stored)  # before any download
         model = stored.model
         with torch.no_grad():
-            encoder, weights = _fold_encoder(model, ring), decoder_weights(model)
+            encoder, weights = _fold_encoder(model), decoder_weights(model)
     except _ShapeError as error:
         raise VeilcapError(
             f"{stored.name}: cannot run on shares, because {error}. The private mode takes a plain "
@@ -88,7 +88,7 @@ def _check_description(stored: StoredModel) -> None:
         raise _ShapeError(f"its search.max_words is over {MOST_STEPS - 1}")
 
 
-def _fold_encoder(model: Model, ring: Ring | None) -> SharedEncoder:
+def _fold_encoder(model: Model) -> SharedEncoder:
     settings = model.description.encoder
     net: Any = model.encoder.backbone
     if (type(net), type(getattr(net, "maxpool", None))) != (ResNet, nn.MaxPool2d):
@@ -103,7 +103,7 @@ def _fold_encoder(model: Model, ring: Ring | None) -> SharedEncoder:
         if isinstance(layer, nn.AvgPool2d) and settings.size % 32:
             raise _ShapeError(f"{settings.name} needs an encoder.size that 32 divides")
 
-    ring = ring or _ring_for(model)
+    ring = _ring_for(model)
 
     def fold_block(block: Any) -> Block:
         path = [layer for layer in block.children() if layer is not block.downsample]

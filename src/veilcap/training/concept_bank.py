@@ -18,7 +18,7 @@ from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import EncoderSettings
 from veilcap.models.encoder_decoder.decoders.concepts import ConceptDecoder
 from veilcap.models.encoder_decoder.network import Model
-from veilcap.models.encoder_decoder.weights import load_tensors, save_tensors
+from veilcap.models.encoder_decoder.tensor_files import load_tensors, save_tensors
 from veilcap.models.siglip import timm_weights
 from veilcap.text.vocabulary import Vocabulary
 from veilcap.training.scenes import function_words

@@ -23,7 +23,7 @@ from veilcap.captioning.features import FeatureStore
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import save_model
 from veilcap.models.encoder_decoder.network import Model
-from veilcap.models.encoder_decoder.weights import load_tensors, save_tensors
+from veilcap.models.encoder_decoder.tensor_files import load_tensors, save_tensors
 from veilcap.training.batch_loss import BatchLoss
 from veilcap.training.batches import Batch, Batches
 from veilcap.training.distributed import ALONE, World

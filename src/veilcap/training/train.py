@@ -25,12 +25,15 @@ from veilcap.captioning.reader import Reader
 from veilcap.datasets import Dataset, Example, ReadOptions, read_dataset
 from veilcap.datasets.selection import digest_examples, references_of, take_split, usable
 from veilcap.datasets.sentences import read_sentences
+from veilcap.models.backends.graphs import NotExportableError
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import InputSettings
 from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.models.encoder_decoder.export import save_graphs
 from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 from veilcap.models.encoder_decoder.network import Model
+from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
 from veilcap.models.names import open_model
 from veilcap.training.batches import Batches
 from veilcap.training.building import Builder, calibrate
@@ -107,7 +110,7 @@ def train(
         )
         if teacher is None:
             assert dataset is not None
-            return learn(dataset)
+            return _with_graphs(learn(dataset), world)
         if encrypt_with is not None or regions is not None:
             raise VeilcapError("--encrypt-with and --regions cannot go with --teacher")
         if loaded.start:  # before hours of labelling
@@ -116,7 +119,24 @@ def train(
         if (own := config.model.folder) and own.resolve().is_relative_to(Path(output).resolve()):
             raise VeilcapError(f"{output}: holds the teacher. Choose a new folder.")
         teaching = Teaching(config, _listed(photos), list(map(Path, _listed(labels))), overwrite)
-        return teaching.run(RunFolder(Path(output)), dataset, learn, world)
+        return _with_graphs(teaching.run(RunFolder(Path(output)), dataset, learn, world), world)
+
+
+def _with_graphs(run: Run, world: World) -> Run:
+    """Let the finished model run without torch. A study's many models are spared the time."""
+
+    def save() -> None:
+        stored = StoredModel(run.folder)
+        if not (stored.folder / GRAPHS_FILE).exists():
+            try:
+                save_graphs(stored)
+            except NotExportableError as error:
+                log.warning(
+                    "warning: this model will run only where PyTorch is installed. %s", error
+                )
+
+    world.on_rank_zero(save)
+    return run
 
 
 def _listed(given: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:

@@ -141,7 +141,7 @@ def _photos(group: _Group) -> list[bytes]:
 
 @contextmanager
 def _opened(source: Source) -> Iterator[Any]:
-    require("parquet", f"{source.name}: Parquet", "pyarrow")
+    require("formats", f"{source.name}: Parquet", "pyarrow")
     from pyarrow.parquet import ParquetFile
 
     try:

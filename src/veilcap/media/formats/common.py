@@ -53,7 +53,7 @@ def open_header(file: BinaryIO) -> Image.Image:
     head = file.read(32)
     file.seek(0)
     if (name := _format_of(head)) is None or (_is_heif(head) and b"avif" not in head):
-        require("heic", "HEIC", "pillow_heif")
+        require("formats", "HEIC", "pillow_heif")
         name = _register_heif()
     image: Image.Image = Image.OPEN[name][0](file, "")
     return image

@@ -20,7 +20,7 @@ def accepts(head: bytes) -> bool:
 
 
 def open_file(file: BinaryIO, page: int = 1) -> Opened:
-    require("codecs", "JPEG XL", "imagecodecs")
+    require("formats", "JPEG XL", "imagecodecs")
     import imagecodecs
 
     data = file.read()

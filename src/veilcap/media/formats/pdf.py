@@ -37,7 +37,7 @@ def open_file(file: BinaryIO, page: int = 1) -> Opened:
 
 @contextmanager
 def _opened(data: bytes) -> Iterator[Any]:
-    require("pdf", "A PDF", "pypdfium2")
+    require("formats", "A PDF", "pypdfium2")
     import pypdfium2
 
     with _TURN, closing(pypdfium2.PdfDocument(data)) as document:

@@ -57,7 +57,7 @@ def open_preview(file: BinaryIO) -> Image.Image:
 
 @contextmanager
 def _opened(file: BinaryIO) -> Iterator[Any]:
-    require("raw", "Camera RAW", "rawpy")
+    require("formats", "Camera RAW", "rawpy")
     import rawpy
 
     file.seek(0)

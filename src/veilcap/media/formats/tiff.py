@@ -117,7 +117,7 @@ def _samples(page: Any) -> NDArray[Any]:
         values = page.asarray(squeeze=False, maxworkers=1)
     except Exception as error:
         if "imagecodecs" in str(error):
-            require("codecs", "This kind of TIFF", "imagecodecs")
+            require("formats", "This kind of TIFF", "imagecodecs")
         raise
     # From (planes, depth, height, width, samples), with the samples in the first or the last.
     last: NDArray[Any] = np.moveaxis(values[:, 0], 0, -1)

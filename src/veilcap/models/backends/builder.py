@@ -1,4 +1,4 @@
-"""Writing a transformer's ONNX graph straight from its weights, without torch.
+"""Writing ONNX graphs straight from weights, without torch, and the int8 linear layer.
 
 A few outlying channels spoil a transformer's activations in 8 bits. An orthogonal rotation of each
 block of channels spreads them, and leaves the product as it was: x W = (x R)(Rᵀ W). This needs no
@@ -30,13 +30,18 @@ class Linear(NamedTuple):
 
 
 class Builder:
-    """Values are named by strings. Large weights go to `file` at once, so memory stays low."""
+    """Values are named by strings."""
 
-    def __init__(self, file: BinaryIO, file_name: str, limit: int | None) -> None:
-        """`limit` is the largest 8-bit weight; None keeps everything in fp32."""
+    def __init__(
+        self, limit: int | None, file: BinaryIO | None = None, file_name: str = ""
+    ) -> None:
+        """`limit` is the largest 8-bit weight; None keeps everything in fp32.
+
+        With a `file`, large weights go there at once, so that memory stays low.
+        """
         self._file, self._file_name, self._limit = file, file_name, limit
-        self._nodes: list[NodeProto] = []
-        self._constants: list[TensorProto] = []
+        self.nodes: list[NodeProto] = []
+        self.constants: list[TensorProto] = []
         self._inputs: list[Any] = []
 
     def input(self, name: str, kind: type, shape: Sequence[int | str]) -> str:
@@ -50,14 +55,14 @@ class Builder:
     def add_many(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:
         """A node with `count` outputs. An input is a name, a constant, or None to leave it out."""
         names = ["" if x is None else x if isinstance(x, str) else self.constant(x) for x in inputs]
-        outputs = [f"value.{len(self._nodes)}.{index}" for index in range(count)]
-        self._nodes.append(helper.make_node(operator, names, outputs, **attributes))
+        outputs = [f"value.{len(self.nodes)}.{index}" for index in range(count)]
+        self.nodes.append(helper.make_node(operator, names, outputs, **attributes))
         return outputs
 
     def constant(self, value: Any) -> str:
-        array, name = np.asarray(value), f"constant.{len(self._constants)}"
-        if array.nbytes < _PAGE:
-            self._constants.append(numpy_helper.from_array(array, name))
+        array, name = np.asarray(value), f"constant.{len(self.constants)}"
+        if self._file is None or array.nbytes < _PAGE:
+            self.constants.append(numpy_helper.from_array(array, name))
             return name
         offset = self._file.seek(-self._file.tell() % _PAGE, 1)
         self._file.write(np.ascontiguousarray(array).data)
@@ -67,14 +72,14 @@ class Builder:
         place = {"location": self._file_name, "offset": offset, "length": array.nbytes}
         for key, entry in place.items():
             tensor.external_data.add(key=key, value=str(entry))
-        self._constants.append(tensor)
+        self.constants.append(tensor)
         return name
 
     def finish(self, outputs: Mapping[str, str]) -> bytes:
         named = [helper.make_node("Identity", [value], [name]) for name, value in outputs.items()]
         results = [helper.make_tensor_value_info(x, TensorProto.FLOAT, None) for x in outputs]
         graph = helper.make_graph(
-            self._nodes + named, "veilcap", self._inputs, results, self._constants
+            self.nodes + named, "veilcap", self._inputs, results, self.constants
         )
         opsets = [helper.make_opsetid("", 20), helper.make_opsetid(RUNTIME, 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
@@ -84,7 +89,7 @@ class Builder:
         """Rows of `table`, of which only those in use are ever read into memory."""
         if self._limit is None:
             return self.add("Gather", table, indices)
-        rounded, scale = _round(table, 127, axis=1)
+        rounded, scale = round_to_int8(table, 127, axis=1)
         rows = self.add("Cast", self.add("Gather", rounded, indices), to=TensorProto.FLOAT)
         return self.add("Mul", rows, self.add("Gather", scale, indices))
 
@@ -93,47 +98,65 @@ class Builder:
         product = self.add("MatMul", inputs, layer.weight)
         return product if layer.bias is None else self.add("Add", product, layer.bias)
 
-    def quantized_linear(self, inputs: str, *layers: Linear, per_row: bool = True) -> list[str]:
-        """Each layer on (batch, tokens, channels), in the graph's precision.
+    def quantized_linear(
+        self, inputs: str, *layers: Linear, per_row: bool = True, rotate: bool = True
+    ) -> list[str]:
+        """Each layer on the same (..., channels), in the graph's precision.
 
         Without `per_row`, all rows share one scale. That is faster, and suits one photo's normed
-        tokens; in a batch, it would make each photo depend on the others.
+        tokens; in a batch, it would make each photo depend on the others. A small decoder has no
+        outlying channels, and is faster if it does not `rotate`.
         """
         if self._limit is None:
             return [self.linear(inputs, layer) for layer in layers]
         add, channels = self.add, len(layers[0].weight)
         block = math.gcd(channels, _BLOCK)
         rotation = (hadamard(block) / math.sqrt(block)).astype(np.float32)  # its own transpose
-        rotated = add("MatMul", add("Reshape", inputs, [-1, block]), rotation)
-        rows = add("Reshape", rotated, [-1, channels])
+        rows = add("MatMul", add("Reshape", inputs, [-1, block]), rotation) if rotate else inputs
+        rows = add("Reshape", rows, [-1, channels])
         if per_row:
-            highest, lowest = (add(f"Reduce{x}", rows, [1], keepdims=0) for x in ("Max", "Min"))
-            peak = add("Max", highest, add("Neg", lowest), np.float32(1e-12))
-            steps = add("Div", peak, np.float32(127))
             step, zero = self.constant(np.float32(1)), self.constant(np.uint8(128))
-            rounded = add(
-                "QuantizeLinear", rows, steps, add("Expand", zero, add("Shape", steps)), axis=0
-            )
+            rounded, row_steps = self._quantize_rows(rows, zero)
         else:
             rounded, step, zero = self.add_many(3, "DynamicQuantizeLinear", rows)
-        shape = add("Concat", add("Shape", inputs, end=2), [-1], axis=0)
+
+        shape = add("Concat", add("Shape", inputs, end=-1), [-1], axis=0)
         outputs = []
         for weight, bias in layers:
-            blocks = np.ascontiguousarray(weight).reshape(-1, block, weight.shape[1])
-            with threadpool_limits(1):  # or a weight's rounding would vary with the cores
-                blocks = rotation @ blocks
-            matrix, scale = _round(blocks.reshape(weight.shape), self._limit, axis=0)
-            operands = rounded, matrix, step, scale.ravel(), zero, None, None if per_row else bias
-            output = add("MatMulIntegerToFloat", *operands, domain=RUNTIME)
+            weight = _rotated(weight, rotation) if rotate else weight
+            matrix, scale = round_to_int8(weight, self._limit, axis=0)
+            operands = [rounded, matrix, step, scale.ravel(), zero, None]
             if per_row:
-                output = add("Mul", output, add("Unsqueeze", steps, [1]))
+                output = add("MatMulIntegerToFloat", *operands, domain=RUNTIME)
+                output = add("Mul", output, row_steps)
                 output = output if bias is None else add("Add", output, bias)
+            else:
+                output = add("MatMulIntegerToFloat", *operands, bias, domain=RUNTIME)
             outputs.append(add("Reshape", output, shape))
         return outputs
 
+    def _quantize_rows(self, rows: str, zero: str) -> tuple[str, str]:
+        """(rows, channels) in 8 bits, and the size of each row's step, (rows, 1)."""
+        add = self.add
+        highest = add("ReduceMax", rows, [1], keepdims=0)
+        lowest = add("ReduceMin", rows, [1], keepdims=0)
+        peak = add("Max", highest, add("Neg", lowest), np.float32(1e-12))
+        steps = add("Div", peak, np.float32(127))
+        zeros = add("Expand", zero, add("Shape", steps))
+        return add("QuantizeLinear", rows, steps, zeros, axis=0), add("Unsqueeze", steps, [1])
 
-def _round(values: Matrix, limit: int, axis: int) -> tuple[NDArray[np.int8], Matrix]:
+
+def round_to_int8(
+    values: Matrix, limit: int, axis: int | tuple[int, ...], least_peak: float = 1e-12
+) -> tuple[NDArray[np.int8], Matrix]:
+    """`values` ≈ rounded · scale, where all values along `axis` share one scale."""
     peak = np.maximum(values.max(axis, keepdims=True), -values.min(axis, keepdims=True))
-    scale = peak.clip(1e-12) / np.float32(limit)
+    scale = peak.clip(least_peak) / np.float32(limit)
     scaled = values / scale
     return np.rint(scaled, out=scaled).astype(np.int8), scale
+
+
+def _rotated(weight: Matrix, rotation: Matrix) -> Matrix:
+    blocks = np.ascontiguousarray(weight).reshape(-1, len(rotation), weight.shape[1])
+    with threadpool_limits(1):  # or a weight's rounding would vary with the cores
+        return (rotation @ blocks).reshape(weight.shape)

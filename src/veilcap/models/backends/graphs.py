@@ -66,7 +66,7 @@ def build_graph(build: Build, source: Path, weights: Path, limit: int | None) ->
     needed = source.stat().st_size // (4 if limit else 1)
     require_space(weights.parent, needed, "the prepared model (VEILCAP_CACHE moves it)")
     with atomic_writer(weights, overwrite=True, private=True) as file:
-        return build(Builder(file, weights.name, limit), source)
+        return build(Builder(limit, file, weights.name), source)
 
 
 def cached_array(label: str, identity: object, compute: Callable[[], Floats]) -> Floats:
@@ -144,9 +144,9 @@ def open_session(graph: bytes, weights: Path | None = None, threads: int = 1) ->
     options.log_severity_level = 3
     # Sessions take turns, and the idle threads of one would slow the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    if weights:
-        folder_option = "session.model_external_initializers_file_folder_path"
-        options.add_session_config_entry(folder_option, str(weights.parent))
+    # A graph may name files that hold its weights. One that should not is given nowhere to look.
+    folder_option = "session.model_external_initializers_file_folder_path"
+    options.add_session_config_entry(folder_option, str(weights.parent) if weights else os.devnull)
     session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
     session._model_bytes = None  # kept only to change providers, and as large as the weights
     return session

@@ -69,10 +69,12 @@ def cpu_flags() -> frozenset[str]:
 
 def cores() -> int:
     """The threads to compute with. `OMP_NUM_THREADS` sets them, as it does for torch."""
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal() and int(asked):
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    if asked.isdecimal() and int(asked):
         return int(asked)
-    allowed = getattr(os, "sched_getaffinity", None)
-    return min(32, len(allowed(0)) if allowed else os.cpu_count() or 1)
+    from loky import cpu_count  # within the process's affinity and its container's quota
+
+    return min(32, int(cpu_count()))
 
 
 def _has_gpu_driver() -> bool:

@@ -1,9 +1,10 @@
-"""8-bit forms of ONNX graphs, in which no photo's result depends on another photo.
+"""8-bit forms of exported ONNX graphs, in which no photo's result depends on another photo.
 
-Convolutions use ranges that were measured in training. Matrix products scale each row of their
-input as they run. One scale for a whole photo is a seventh faster, but costs SigLIP 1.3 CIDEr.
+Convolutions use ranges that were measured in training. Linear layers are `Builder`'s, which scale
+each row of their input as they run.
 """
 
+import copy
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -11,77 +12,52 @@ from typing import Any
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-from onnx import NodeProto, helper, numpy_helper
+from onnx import helper, numpy_helper
 
+from veilcap.models.backends.builder import RUNTIME, Builder, Linear, round_to_int8
 from veilcap.models.backends.graphs import NotExportableError, open_session
+from veilcap.models.backends.weightless import set_repeated, values_read
 from veilcap.models.description import Ranges
 
-_RUNTIME_OPERATORS = "com.microsoft"
+_LEAST_FILTER = 1e-5  # a smaller scale would overflow the bias of a filter that is all but zero
 
 
-class _Editor:
-    """Rebuilds a graph's list of nodes."""
+class _Rewriter(Builder):
+    """Builds new nodes for a graph, and then puts them in the place of its own."""
 
     def __init__(self, model: onnx.ModelProto, limit: int) -> None:
-        self.model, self.limit = model, limit
+        super().__init__(limit)
+        self._model = model
         self.weights = {x.name: x for x in model.graph.initializer}
-        self.nodes: list[NodeProto] = []
-        self.rounded: set[str] = set()
 
-    def constant(self, value: Any) -> str:
-        name = f"int8.constant.{len(self.weights)}"
-        self.weights[name] = numpy_helper.from_array(np.asarray(value), name)
-        return name
+    def weight(self, name: str) -> NDArray[np.float32]:
+        return numpy_helper.to_array(self.weights[name])
 
-    def add(self, operator: str, *inputs: str, output: str = "", **attributes: Any) -> str:
-        output = output or f"int8.value.{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, inputs, [output], **attributes))
-        return output
+    def name_last_output(self, name: str) -> None:
+        self.nodes[-1].output[0] = name
 
-    def round_weight(self, name: str, axis: int) -> tuple[str, NDArray[np.float32]]:
-        """The weight in 8 bits, and its scale for each place along `axis`."""
-        weight = numpy_helper.to_array(self.weights[name])
-        self.rounded.add(name)
-        others = tuple(set(range(weight.ndim)) - {axis})
-        scale = np.abs(weight).max(others, keepdims=True).clip(1e-5) / np.float32(self.limit)
-        return self.constant(np.rint(weight / scale).astype(np.int8)), scale.ravel()
-
-    def finish(self) -> onnx.ModelProto:
-        graph, nodes = self.model.graph, [_copied(node) for node in self.nodes]
-        unused = self.rounded - {name for node in nodes for name in node.input}
-        weights = [_copied(x) for name, x in self.weights.items() if name not in unused]
-        del graph.node[:], graph.initializer[:]
-        graph.node.extend(nodes)
-        graph.initializer.extend(weights)
-        if any(node.domain == _RUNTIME_OPERATORS for node in nodes):
-            self.model.opset_import.append(helper.make_opsetid(_RUNTIME_OPERATORS, 1))
-        return self.model
+    def rewritten(self) -> onnx.ModelProto:
+        graph = self._model.graph
+        in_use = set(values_read(self.nodes, graph.output))
+        constants = [*graph.initializer, *self.constants]
+        set_repeated(graph.initializer, [x for x in constants if x.name in in_use])
+        set_repeated(graph.node, self.nodes)
+        if any(node.domain == RUNTIME for node in graph.node):
+            self._model.opset_import.append(helper.make_opsetid(RUNTIME, 1))
+        return self._model
 
 
-def _copied(message: Any) -> Any:
-    copy = type(message)()
-    copy.CopyFrom(message)
-    return copy
-
-
-def quantise_products(model: onnx.ModelProto, limit: int) -> onnx.ModelProto:
+def quantise_linear_layers(model: onnx.ModelProto, limit: int, *, rotate: bool) -> onnx.ModelProto:
     """Every product with a weight matrix. `limit` is the largest 8-bit weight."""
-    editor = _Editor(model, limit)
-    add, constant = editor.add, editor.constant
+    graph = _Rewriter(model, limit)
     for node in model.graph.node:
-        matrix = editor.weights.get(node.input[1]) if node.op_type == "MatMul" else None
+        matrix = graph.weights.get(node.input[1]) if node.op_type == "MatMul" else None
         if matrix is None or len(matrix.dims) != 2:
-            editor.nodes.append(node)
-            continue
-        inputs, output, domain = node.input[0], node.output[0], _RUNTIME_OPERATORS
-        weight, scale = editor.round_weight(matrix.name, axis=1)
-        peak = add("ReduceMax", add("Abs", inputs), constant(np.array([-1], np.int64)))
-        peak = add("Max", peak, constant(np.float32(1e-12)))
-        step, middle = constant(np.float32(1 / 127)), constant(np.uint8(128))
-        rounded = add("QuantizeLinear", add("Div", inputs, peak), step, middle)
-        operands = rounded, weight, step, constant(scale), middle
-        add("Mul", add("MatMulIntegerToFloat", *operands, domain=domain), peak, output=output)
-    return editor.finish()
+            graph.nodes.append(node)
+        else:
+            graph.quantized_linear(node.input[0], Linear(graph.weight(matrix.name)), rotate=rotate)
+            graph.name_last_output(node.output[0])
+    return graph.rewritten()
 
 
 def measure_ranges(model: onnx.ModelProto, photos: Iterable[NDArray[np.float32]]) -> Ranges:
@@ -91,21 +67,22 @@ def measure_ranges(model: onnx.ModelProto, photos: Iterable[NDArray[np.float32]]
     """
     if not (names := _activations(model)):
         return {}
-    probe = _copied(model)
+    probe = copy.deepcopy(model)
     probe.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
     session = open_session(probe.SerializeToString())
-    measures = [
-        [
-            [x.min(), x.max(), *x[0].reshape(x.shape[1], -1).mean(1)]
-            for x in session.run(list(names), feed)
-        ]
-        for feed in ({"inputs": photo[None]} for photo in photos)
-    ]
-    convolved, ranges = {x.input[0] for x in model.graph.node if x.op_type == "Conv"}, {}
-    for (name, label), own in zip(names.items(), zip(*measures, strict=True), strict=True):
-        low, high, *means = np.mean(own, axis=0)
-        values = min(low, 0), max(high, 1e-3), *(means if name in convolved else ())
-        ranges[label] = tuple(float(f"{value:.4g}") for value in values)
+    measures: dict[str, list[list[Any]]] = {name: [] for name in names}
+    for photo in photos:
+        activations = session.run(list(names), {"inputs": photo[None]})
+        for name, values in zip(names, activations, strict=True):
+            channel_means = values[0].reshape(values.shape[1], -1).mean(1)
+            measures[name].append([values.min(), values.max(), *channel_means])
+
+    convolved = {node.input[0] for node in model.graph.node if node.op_type == "Conv"}
+    ranges = {}
+    for name, label in names.items():
+        low, high, *means = np.mean(measures[name], axis=0)
+        kept = [min(low, 0), max(high, 1e-3), *(means if name in convolved else ())]
+        ranges[label] = tuple(float(f"{value:.4g}") for value in kept)
     return ranges
 
 
@@ -117,7 +94,7 @@ def _round_filters(
     Inputs are far from zero on average, and neighbours are alike, so errors of one sign add up.
     Without care for that, CLIP's ResNet-50 loses a fifth of its features' cosine.
     """
-    scale = np.abs(weight).max((1, 2, 3)).clip(1e-5) / np.float32(limit)
+    scale = np.abs(weight).max((1, 2, 3)).clip(_LEAST_FILTER) / np.float32(limit)
     exact = weight.reshape(*weight.shape[:2], -1) / scale[:, None, None]
     rounded = np.rint(exact)
     # Each kernel's errors are made to cancel, by rounding its nearest misses the other way.
@@ -132,42 +109,48 @@ def _round_filters(
 
 def quantise_convolutions(model: onnx.ModelProto, limit: int, ranges: Ranges) -> onnx.ModelProto:
     """Round each measured activation and each filter; ONNX Runtime fuses what lies between."""
-    labels, editor = _activations(model), _Editor(model, limit)
+    labels, graph = _activations(model), _Rewriter(model, limit)
     if set(labels.values()) != set(ranges):
         raise NotExportableError("The int8 ranges do not fit this encoder. Use --precision fp32.")
-    add, constant = editor.add, editor.constant
-    steps: dict[str, np.float32] = {}
-
-    def restored(rounded: str, scale: NDArray[np.float32], kind: type) -> str:
-        zeros = constant(np.zeros(len(scale), kind))
-        return add("DequantizeLinear", rounded, constant(scale), zeros, axis=0)
-
+    steps: dict[str, np.float32] = {}  # of each activation that is rounded
     for node in model.graph.node:
         if node.op_type == "Conv" and node.input[0] in steps:
-            bias: Any = sum(numpy_helper.to_array(editor.weights[x]) for x in node.input[2:])
-            if means := ranges[labels[node.input[0]]][2:]:
-                filters = numpy_helper.to_array(editor.weights[node.input[1]])
-                filters, scale, drift = _round_filters(filters, means, limit)
-                weight, bias = constant(filters), bias - drift
-            else:
-                weight, scale = editor.round_weight(node.input[1], axis=0)
-            editor.rounded.update(node.input[1:])
-            operands = [restored(weight, scale, np.int8)]
-            if np.ndim(bias):
-                scale = scale * steps[node.input[0]]
-                rounded = np.rint(bias / scale.astype(float)).clip(-(2**30), 2**30)
-                operands.append(restored(constant(rounded.astype(np.int32)), scale, np.int32))
-            node.input[1:] = operands
-        editor.nodes.append(node)
+            means = ranges[labels[node.input[0]]][2:]
+            node.input[1:] = _quantised_operands(graph, node, steps[node.input[0]], means, limit)
+        graph.nodes.append(node)
         if (name := node.output[0]) in labels:
             low, high, *_ = ranges[labels[name]]
             steps[name] = step = np.float32((high - low) / 255)
-            grid = constant(step), constant(np.uint8(round(-low / step)))
+            grid = graph.constant(step), graph.constant(np.uint8(round(-low / step)))
             node.output[0] = f"{name}.exact"
-            add(
-                "DequantizeLinear", add("QuantizeLinear", node.output[0], *grid), *grid, output=name
-            )
-    return editor.finish()
+            graph.add("DequantizeLinear", graph.add("QuantizeLinear", node.output[0], *grid), *grid)
+            graph.name_last_output(name)
+    return graph.rewritten()
+
+
+def _quantised_operands(
+    graph: _Rewriter, node: onnx.NodeProto, step: np.float32, means: Sequence[float], limit: int
+) -> list[str]:
+    """A convolution's filters and bias, for an input that is rounded to multiples of `step`."""
+
+    def restored(rounded: NDArray[Any], scale: NDArray[np.float32]) -> str:
+        zeros = np.zeros(len(scale), rounded.dtype)
+        return graph.add("DequantizeLinear", rounded, scale, zeros, axis=0)
+
+    filters = graph.weight(node.input[1])
+    bias: Any = sum(graph.weight(name) for name in node.input[2:] if name)
+    if means:
+        rounded, scale, drift = _round_filters(filters, means, limit)
+        bias = bias - drift
+    else:
+        rounded, scale = round_to_int8(filters, limit, (1, 2, 3), _LEAST_FILTER)
+        scale = scale.ravel()
+    operands = [restored(rounded, scale)]
+    if np.ndim(bias):
+        bias_scale = scale * step
+        rounded_bias = np.rint(bias / bias_scale.astype(float)).clip(-(2**30), 2**30)
+        operands.append(restored(rounded_bias.astype(np.int32), bias_scale))
+    return operands
 
 
 def _activations(model: onnx.ModelProto) -> dict[str, str]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.extras import has_torch, require_torch
 from veilcap.models.backends import hardware
 
 BACKENDS = ("auto", "torch", "onnx")
@@ -15,7 +16,9 @@ _ONNX_PRECISIONS = ("fp32", "int8")
 @dataclass(frozen=True)
 class Runtime:
     device: str
-    backend: str  # "auto" is fp32, with a pretrained encoder on ONNX Runtime and the rest on torch
+    # "auto" is fp32 on the CPU. ONNX Runtime then runs a model that has graphs, and the pretrained
+    # encoder of one that has none. Torch runs the rest.
+    backend: str
     precision: str
 
     @classmethod
@@ -34,6 +37,9 @@ class Runtime:
             raise VeilcapError("--precision int8 needs a model trained with encoder.int8=true")
         if precision == "fp16" and training:
             raise VeilcapError("--precision fp16 is for captioning. Train in bf16 or fp32.")
+        if not has_torch():
+            _refuse_torch_options(device, backend, precision)
+            backend = "onnx"
         may_use_int8 = int8 and backend != "torch" and hardware.int8_is_fast()
         if device == "auto":
             on_onnx = backend == "onnx" or precision == "int8"
@@ -76,6 +82,15 @@ def check_names(backend: str, precision: str) -> None:
     ):
         if value not in known:
             raise VeilcapError(f"--{option} {value}: choose one of {', '.join(known)}")
+
+
+def _refuse_torch_options(device: str, backend: str, precision: str) -> None:
+    if device not in ("auto", "cpu"):
+        require_torch(f"--device {device}")
+    if backend == "torch":
+        require_torch("--backend torch")
+    if precision not in ("auto", *_ONNX_PRECISIONS):
+        require_torch(f"--precision {precision}")
 
 
 def _torch_precision(device: str, training: bool) -> str:

@@ -22,6 +22,10 @@ class ConceptCheck:
 
 def _bank(stored: StoredModel) -> Floats:
     """Each concept's embedding by the text tower, and then its token."""
-    own = {name: x.cpu().numpy() for name, x in stored.model.decoder.state_dict().items()}
-    embeddings = own["centre"] + own["distances"][:, None] * own["directions"]
-    return np.column_stack([embeddings, own["concept_tokens"]]).astype(np.float32)
+    weights = stored.read_weights()
+    centre, distances, directions, tokens = (
+        weights[f"decoder.{name}"]
+        for name in ("centre", "distances", "directions", "concept_tokens")
+    )
+    embeddings = centre + distances[:, None] * directions
+    return np.column_stack([embeddings, tokens]).astype(np.float32)

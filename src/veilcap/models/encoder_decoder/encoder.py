@@ -62,7 +62,7 @@ class Encoder(nn.Module):
             self.backbone = _ColourProducts()
         else:
             if fetch and settings.pretrained:
-                self.file, settings = hub.encoder_file(_repository(settings), settings, data)
+                self.file, settings = hub.encoder_file(repository_of(settings), settings, data)
             if settings.two_streams and kind == "ciphertext":
                 self.backbone = _TwoStreams(_create_backbone(settings, 3, self.file), settings)
             else:
@@ -187,7 +187,7 @@ def _published(settings: EncoderSettings) -> tuple[str, Any]:
     raise VeilcapError(f"encoder.name: timm has no model {settings.name!r}.{hint}")
 
 
-def _repository(settings: EncoderSettings) -> str:
+def repository_of(settings: EncoderSettings) -> str:
     if settings.name in timm_weights.ARCHITECTURES:
         return settings.name
     name, published = _published(settings)

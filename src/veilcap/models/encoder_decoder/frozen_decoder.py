@@ -1,24 +1,21 @@
 """Searching for captions with a stored model's decoder, on either back end."""
 
-import logging
-import threading
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from veilcap.models.backends import hardware
-from veilcap.models.backends.graphs import NotExportableError, open_graph
+from veilcap.models.backends.graphs import open_graph
 from veilcap.models.backends.runtime import Runtime
+from veilcap.models.contract import AttentionMaps
 from veilcap.models.description import BUILT_IN_DECODERS, SearchSettings
 from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.frozen_encoder import Encoded
 from veilcap.models.search import Hypothesis, Indices, Scores, beam_search
 
 if TYPE_CHECKING:
-    from veilcap.models.encoder_decoder.encoder import Features
-
-log = logging.getLogger(__name__)
+    from veilcap.models.encoder_decoder.torch_backend import TorchDecoder
 
 PARTS = ("start", "step")
 
@@ -29,52 +26,62 @@ class FrozenDecoder:
     def __init__(self, stored: StoredModel, runtime: Runtime) -> None:
         self.stored, self.runtime = stored, runtime
         self._sessions: list[Any] = []
-        self._turn = threading.Lock()
 
     def prepare(self) -> None:
-        if self.runtime.backend == "onnx" and not self._sessions:
-            identity = [self.stored.identity, self.runtime.precision, hardware.int8_weight_limit()]
-            if (name := self.stored.description.decoder.name) not in BUILT_IN_DECODERS:
-                from veilcap.models.encoder_decoder.decoders import digest_code
-
-                identity.append(digest_code(name))
-            try:
-                self._sessions = [
-                    open_graph(f"decoder's {part}", identity, partial(self.export, part))
-                    for part in PARTS
-                ]
-            except NotExportableError:
-                log.info("ONNX Runtime cannot run this decoder, so torch does.")
-        if not self._sessions:
-            self.stored.model.to(self.runtime.device)
+        if self.runtime.backend == "onnx":
+            self._sessions = [
+                open_graph(f"decoder's {part}", self._identity(part), partial(self.export, part))
+                for part in PARTS
+            ]
+        else:
+            self._on_torch  # noqa: B018  # loads it
 
     def __call__(self, encoded: Encoded, settings: SearchSettings) -> list[Hypothesis]:
         if not self._sessions:
-            with self._turn:
-                return self.stored.model.search(self.as_features(encoded), settings)
+            return self._on_torch.search(*encoded, settings)
         start, step = self._sessions
-        stepper = OnnxStepper(start, step, encoded, len(self.stored.vocabulary))
-        not_last = self.stored.vocabulary.ids_of(settings.not_last)
-        never = self.stored.vocabulary.phrases_of(settings.never or ())
+        vocabulary = self.stored.vocabulary
+        stepper = OnnxStepper(start, step, encoded, len(vocabulary))
+        not_last = vocabulary.ids_of(settings.not_last)
+        never = vocabulary.phrases_of(settings.never or ())
         return beam_search(stepper, len(encoded.pooled), settings, not_last, never)
 
-    def as_features(self, encoded: Encoded) -> "Features":
-        import torch
-
-        from veilcap.models.encoder_decoder.encoder import Features
-
-        grid = encoded.grid if self.stored.model.decoder.needs_grid else encoded.grid[:, :0]
-        parts = (torch.from_numpy(x).to(self.runtime.device) for x in (encoded.pooled, grid))
-        return Features(*parts)
+    def attention(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
+        """For one photo. Torch traces it, whichever back end wrote the caption."""
+        return self._on_torch.attention(*encoded, tokens)
 
     def export(self, part: str) -> bytes:
-        from veilcap.models.backends.quantise import quantise_products
-        from veilcap.models.encoder_decoder.export import export_start, export_step
+        """The whole graph of one of `PARTS`, in the runtime's precision."""
+        from veilcap.models.backends import quantise, weightless
 
-        graph = (export_start if part == "start" else export_step)(self.stored.model)
+        if self.stored.graphs:
+            bare = self.stored.graphs.parts[part]
+        else:
+            from veilcap.models.encoder_decoder.export import trace_decoder
+
+            bare = trace_decoder(self.stored.model, part)
+        graph = weightless.fill(bare, self.stored.find_weights())
         if self.runtime.precision == "int8":
-            graph = quantise_products(graph, hardware.int8_weight_limit())
+            limit = hardware.int8_weight_limit()
+            graph = quantise.quantise_linear_layers(graph, limit, rotate=False)
         return bytes(graph.SerializeToString())
+
+    @cached_property
+    def _on_torch(self) -> "TorchDecoder":
+        from veilcap.models.encoder_decoder.torch_backend import TorchDecoder
+
+        return TorchDecoder(self.stored.model, self.runtime.device)
+
+    def _identity(self, part: str) -> list[Any]:
+        stored, name = self.stored, self.stored.description.decoder.name
+        identity = [stored.identity, self.runtime.precision, hardware.int8_weight_limit()]
+        if stored.graphs:
+            identity.append(stored.graphs.digest(part))
+        elif name not in BUILT_IN_DECODERS:
+            from veilcap.models.encoder_decoder.decoders import digest_code
+
+            identity.append(digest_code(name))
+        return identity
 
 
 class OnnxStepper:

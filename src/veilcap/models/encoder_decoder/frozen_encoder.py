@@ -1,49 +1,58 @@
-"""Running an encoder that does not learn, on the fastest back end."""
+"""Running an encoder that does not learn, on either back end."""
 
 import hashlib
 import json
-import logging
-import threading
 from collections.abc import Callable, Iterable
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from veilcap.models import hub
 from veilcap.models.backends import hardware
-from veilcap.models.backends.graphs import GRAPH_VERSION, NotExportableError, open_graph
+from veilcap.models.backends.graphs import GRAPH_VERSION, open_graph
 from veilcap.models.backends.runtime import Runtime
+from veilcap.models.contract import Floats
 from veilcap.models.description import COLOUR, EncoderSpec
+from veilcap.models.encoder_decoder import siglip_encoder
+from veilcap.models.encoder_decoder.folder import StoredModel
 
 if TYPE_CHECKING:
     from veilcap.models.encoder_decoder.encoder import Encoder
-
-log = logging.getLogger(__name__)
 
 
 class Encoded(NamedTuple):
     """`Features` as arrays."""
 
-    pooled: NDArray[np.float32]
-    grid: NDArray[np.float32]
+    pooled: Floats
+    grid: Floats
 
 
 class FrozenEncoder:
     """Arrays in, features out. After `prepare`, `workers` threads may call it at once."""
 
     def __init__(
-        self, spec: EncoderSpec, network: Callable[[], "Encoder"], runtime: Runtime
+        self,
+        spec: EncoderSpec,
+        network: Callable[[], "Encoder"],
+        runtime: Runtime,
+        stored: StoredModel | None = None,
     ) -> None:
-        self.spec, self.runtime, self._network = spec, runtime, network
+        """`network` is called only if torch must run or export the encoder."""
+        self.spec, self.runtime = spec, runtime
+        self._network, self._stored = network, stored
         self.batch_size = 16 if runtime.device == "cpu" else 64
-        self._session: Any = None
-        self._turn = threading.Lock()
+        self._encode: Callable[[Iterable[Floats]], list[Floats]] | None = None
+
+    @classmethod
+    def of(cls, stored: StoredModel, runtime: Runtime) -> Self:
+        return cls(stored.description.encoder_spec, lambda: stored.model.encoder, runtime, stored)
 
     @property
     def workers(self) -> int:
         # Torch uses every core itself, so its workers take turns, and read while they wait.
-        if self._session or self.runtime.device != "cpu":
+        if self._is_on_onnx or self.runtime.device != "cpu":
             return hardware.cores()
         return min(4, hardware.cores())
 
@@ -53,9 +62,9 @@ class FrozenEncoder:
         settings, kind, normalisation, ranges = self.spec
         weights = settings.sha256
         if settings.stored_with_model:
-            from veilcap.models.encoder_decoder.weights import digest
+            from veilcap.models.encoder_decoder.torch_backend import digest_weights
 
-            weights = digest(self._network().state_dict())
+            weights = digest_weights(self._network())
         parts = [settings.name.removeprefix("timm/"), weights, settings.size, settings.grid, kind]
         parts += [normalisation.model_dump(), self.runtime.precision]
         if settings.pooling != "own":
@@ -63,43 +72,73 @@ class FrozenEncoder:
         if settings.two_streams and kind == "ciphertext":
             parts.append("two streams")
         if self.runtime.precision == "int8":
-            parts += [ranges, hardware.int8_weight_limit(), GRAPH_VERSION]
+            parts += [ranges or "rotated", hardware.int8_weight_limit(), GRAPH_VERSION]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
 
     def prepare(self) -> None:
-        backend, settings = self.runtime.backend, self.spec.settings
-        # Never by the size of a job, so that a photo gets one caption however it arrives.
-        repays = settings.pretrained and settings.name != COLOUR
-        if not self._session and (backend == "onnx" or (backend == "auto" and repays)):
-            try:
-                self._session = open_graph("encoder", self.identity, self.export)
-            except NotExportableError:
-                if backend == "onnx":
-                    raise
-                log.info("ONNX Runtime cannot run this encoder, so torch does.")
-        if not self._session:
-            self._network().to(self.runtime.device)
+        if self._encode:
+            return
+        if self._is_on_onnx:
+            self._encode = partial(_one_by_one, self._open_graph())
+        else:
+            from veilcap.models.encoder_decoder.torch_backend import TorchEncoder
 
-    def __call__(self, inputs: Iterable[NDArray[np.float32]]) -> Encoded:
+            self._encode = TorchEncoder(self._network(), self.runtime)
+
+    def __call__(self, inputs: Iterable[Floats]) -> Encoded:
         """Each input is (channels, size, size). ONNX Runtime takes them as they come."""
-        if self._session:
-            outputs = [self._session.run(None, {"inputs": photo[None]}) for photo in inputs]
-            return Encoded(*map(np.concatenate, zip(*outputs, strict=True)))
-        import torch
-
-        stacked = np.stack(list(inputs))  # read before the turn is taken
-        with self._turn, torch.inference_mode(), self.runtime.autocast():
-            batch = torch.from_numpy(stacked).to(self.runtime.device)
-            features = self._network().eval()(batch)
-            return Encoded(*(part.float().contiguous().cpu().numpy() for part in features))
+        assert self._encode
+        return Encoded(*self._encode(inputs))
 
     def export(self) -> bytes:
-        from veilcap.models.backends import quantise
-        from veilcap.models.encoder_decoder.export import export_encoder
+        """The whole graph, in the runtime's precision: `inputs` → `pooled` and `grid`."""
+        from veilcap.models.backends import quantise, weightless
 
-        graph, limit = export_encoder(self._network()), hardware.int8_weight_limit()
-        if self.runtime.precision == "int8" and self.spec.ranges:
+        limit = hardware.int8_weight_limit() if self.runtime.precision == "int8" else None
+        if siglip_encoder.is_published_siglip(self.spec):
+            return siglip_encoder.export_encoder(self.spec, self._siglip_file(), limit)
+        if self._stored and self._stored.graphs:
+            graph = weightless.fill(
+                self._stored.graphs.parts["encoder"], self._stored.find_weights()
+            )
+        else:
+            from veilcap.models.encoder_decoder.export import export_encoder
+
+            graph = export_encoder(self._network())
+        if limit and self.spec.ranges:
             graph = quantise.quantise_convolutions(graph, limit, self.spec.ranges)
-        elif self.runtime.precision == "int8":
-            graph = quantise.quantise_products(graph, limit)
+        elif limit:
+            graph = quantise.quantise_linear_layers(graph, limit, rotate=True)
         return bytes(graph.SerializeToString())
+
+    @property
+    def _is_on_onnx(self) -> bool:
+        # Never by the size of a job, so that a photo gets one caption however it arrives.
+        settings = self.spec.settings
+        repays_export = settings.pretrained and settings.name != COLOUR
+        return self.runtime.backend == "onnx" or (self.runtime.backend == "auto" and repays_export)
+
+    def _open_graph(self) -> Callable[[Floats], list[Floats]]:
+        if siglip_encoder.is_published_siglip(self.spec):
+            return siglip_encoder.open_encoder(self.spec, self._siglip_file, self.runtime.precision)
+        session = open_graph("encoder", self._graph_identity(), self.export)
+        return lambda inputs: session.run(None, {"inputs": inputs})
+
+    def _graph_identity(self) -> Any:
+        stored, settings = self._stored, self.spec.settings
+        if not (stored and stored.graphs):
+            return self.identity
+        # With the stored graph's own hash, so that one model's file can never serve another model.
+        weights = stored.identity if settings.stored_with_model else settings.sha256
+        quantising = [self.runtime.precision, self.spec.ranges, hardware.int8_weight_limit()]
+        return [stored.graphs.digest("encoder"), weights, *quantising]
+
+    def _siglip_file(self) -> Path:
+        settings = self.spec.settings
+        data = self._stored.encoder_data if self._stored else None
+        return hub.encoder_file(settings.name, settings, data)[0]
+
+
+def _one_by_one(encode: Callable[[Floats], list[Floats]], inputs: Iterable[Floats]) -> list[Floats]:
+    outputs = [encode(photo[None]) for photo in inputs]
+    return [np.concatenate(part) for part in zip(*outputs, strict=True)]

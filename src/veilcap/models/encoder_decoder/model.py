@@ -1,17 +1,16 @@
-"""An encoder with a word decoder: the papers' models, users' own, and the small bundled ones."""
+"""Encoder-decoder models behind the caption-model contract."""
 
-import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from veilcap.base.extras import has_torch
 from veilcap.media.decoding import Picture, as_planes
 from veilcap.models import hub
-from veilcap.models.backends.graphs import NotExportableError
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, AttentionMaps, CaptionModel, Engine, Floats
 from veilcap.models.description import InputSettings, SearchSettings
@@ -19,8 +18,8 @@ from veilcap.models.encoder_decoder.doubt import ConceptCheck
 from veilcap.models.encoder_decoder.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
 from veilcap.models.encoder_decoder.frozen_decoder import FrozenDecoder
 from veilcap.models.encoder_decoder.frozen_encoder import Encoded, FrozenEncoder
-
-log = logging.getLogger(__name__)
+from veilcap.models.encoder_decoder.siglip_encoder import is_published_siglip
+from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
 
 
 @dataclass(frozen=True)
@@ -57,48 +56,42 @@ class EncoderDecoderModel(CaptionModel):
     @property
     def embedding_space(self) -> str | None:
         description = self.stored.description
-        encoder = description.encoder
-        as_published = (encoder.size, encoder.pooling, description.input.kind) == (
-            224,
-            "own",
-            "photo",
-        )
-        return encoder.sha256 if as_published and not encoder.stored_with_model else None
+        if description.input.kind == "photo" and is_published_siglip(description.encoder_spec):
+            return description.encoder.sha256
+        return None
 
     def own_files(self) -> list[str]:
-        return [DESCRIPTION_FILE, WEIGHTS_FILE]
+        graphs = [GRAPHS_FILE] if (self.folder / GRAPHS_FILE).exists() else []
+        return [DESCRIPTION_FILE, WEIGHTS_FILE, *graphs]
 
     def for_scoring(self, text: str) -> str:
         return self.stored.vocabulary.for_scoring(text)
 
     def keep_in_cache(self) -> None:
-        if file := (encoder := self.stored.model.encoder).file:
-            hub.keep_in_cache(file, encoder.settings)
+        self.stored.require_graphs_or_torch()
+        if file := self.stored.encoder_file():
+            hub.keep_in_cache(file, self.stored.description.encoder)
 
     def load(self, device: str = "auto", backend: str = "auto", precision: str = "auto") -> Engine:
-        int8 = self.stored.description.encoder.int8
-        try:
-            return EncoderDecoderEngine(
-                self.stored, Runtime.choose(device, backend, precision, int8=int8)
-            )
-        except NotExportableError as error:
-            if (backend, precision) != ("auto", "auto"):
-                raise
-            log.warning("warning: using torch, which is slower. %s", error)
-            return EncoderDecoderEngine(self.stored, Runtime.choose(device, "torch"))
+        stored = self.stored
+        stored.require_graphs_or_torch()
+        runtime = Runtime.choose(device, backend, precision, int8=stored.description.encoder.int8)
+        if runtime.backend == "auto" and stored.graphs:
+            runtime = replace(runtime, backend="onnx")
+        return EncoderDecoderEngine(stored, runtime)
 
 
 class EncoderDecoderEngine(Engine):
     def __init__(self, stored: StoredModel, runtime: Runtime) -> None:
         self.runtime, self._stored = runtime, stored
-        spec = stored.description.encoder_spec
-        self.encoder = FrozenEncoder(spec, lambda: stored.model.encoder, runtime)
+        self.encoder = FrozenEncoder.of(stored, runtime)
         self.decoder = FrozenDecoder(stored, runtime)
         self.decoder.prepare()  # this also refuses a damaged model
         self.encoder.prepare()
-        about = stored.description
-        checks = about.decoder.name == "concept" and about.decoder.model_dump().get("checks")
-        self._check = ConceptCheck(stored) if checks else None
+        decoder = stored.description.decoder
+        has_check = decoder.name == "concept" and decoder.model_dump().get("checks")
+        self._check = ConceptCheck(stored) if has_check else None
+        self._can_trace = has_torch()
 
     @property
     def batch_size(self) -> int:
@@ -110,7 +103,7 @@ class EncoderDecoderEngine(Engine):
 
     @property
     def has_attention(self) -> bool:
-        return self._stored.model.decoder.needs_grid
+        return self._can_trace and self._stored.model.decoder.needs_grid
 
     def describe(
         self,
@@ -119,11 +112,12 @@ class EncoderDecoderEngine(Engine):
         prompt: str | None,
         embeddings: Floats | None = None,
     ) -> list[Answer]:
-        encoded, answers = self.encoder(map(as_planes, pictures)), []
+        encoded = self.encoder(map(as_planes, pictures))
+        answers = []
         for index, best in enumerate(self.decoder(encoded, search)):
-            own = Encoded(*(part[index : index + 1] for part in encoded))
-            trace = partial(self._trace, own, best.tokens)
+            own = Encoded(encoded.pooled[index : index + 1], encoded.grid[index : index + 1])
             caption = self._stored.vocabulary.decode(best.tokens)
+            trace = partial(self._trace, own, best.tokens) if self._can_trace else None
             embedding = own.pooled[0] / max(np.linalg.norm(own.pooled[0]), np.float32(1e-12))
             support = self._check.support(embedding, best.tokens) if self._check else np.inf
             uncertain = support < (search.doubt_below or -np.inf)
@@ -131,14 +125,4 @@ class EncoderDecoderEngine(Engine):
         return answers
 
     def _trace(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
-        from veilcap.models.encoder_decoder.stepping import trace_attention  # this needs torch
-
-        if not self.has_attention:
-            return None
-        model = self._stored.model
-        maps = trace_attention(
-            model.decoder, model.adapt(self.decoder.as_features(encoded)), tokens
-        )
-        return (
-            None if maps is None else AttentionMaps(model.vocabulary.tokens(tokens), maps.numpy())
-        )
+        return self.decoder.attention(encoded, tokens)

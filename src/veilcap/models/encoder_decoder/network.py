@@ -1,17 +1,20 @@
 """A whole captioning model, in torch."""
 
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from veilcap.base.errors import VeilcapError
+from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.models.description import Description, SearchSettings
 from veilcap.models.encoder_decoder.decoders import find_decoder, settings_of
 from veilcap.models.encoder_decoder.decoders.contract import Sizes
 from veilcap.models.encoder_decoder.encoder import Encoder, Features, resample
 from veilcap.models.encoder_decoder.stepping import TorchStepper
+from veilcap.models.encoder_decoder.tensor_files import as_arrays, as_tensors
+from veilcap.models.encoder_decoder.weights import Arrays
 from veilcap.models.search import Hypothesis, beam_search
 from veilcap.text.vocabulary import Vocabulary
 
@@ -29,14 +32,13 @@ class Adapter(nn.Module):
 
     def fit(self, batches: Iterable[Tensor], deviation: float) -> None:
         """One mean per channel but one scale for all, so that rare channels stay small."""
-        count, total, squares = 0, torch.zeros(()).double(), torch.zeros(()).double()
+        count = 0
+        total = squares = torch.zeros((), dtype=torch.float64)
         for batch in batches:
             rows = batch.flatten(0, -2).cpu().double()
-            count, total, squares = (
-                count + len(rows),
-                total + rows.sum(0),
-                squares + rows.square().sum(0),
-            )
+            count += len(rows)
+            total = total + rows.sum(0)
+            squares = squares + rows.square().sum(0)
         variance = float((squares / count - (total / count).square()).mean())
         self.mean.copy_(total / count)
         self.scale.fill_(deviation / variance**0.5 if variance > 1e-12 else 1.0)
@@ -87,7 +89,28 @@ class Model(nn.Module):
             if self.description.encoder.stored_with_model or not name.startswith("encoder.")
         }
 
+    def own_arrays(self) -> Arrays:
+        return as_arrays(self.own_weights())
+
     def load_own_weights(self, weights: dict[str, Tensor]) -> None:
         if difference := sorted(weights.keys() ^ self.own_weights().keys()):
             raise ValueError(f"{difference[0]} is in only one of them")
         self.load_state_dict(weights, strict=False)
+
+
+def load_model(
+    description: Description, weights: Arrays, origin: Path, encoder_data: Path | None
+) -> Model:
+    """With its own `weights`, and the encoder's from the hub if those lack them."""
+    settings, kind, normalisation, ranges = description.encoder_spec
+    fetch = not settings.stored_with_model
+    encoder = Encoder(settings, kind, normalisation, fetch=fetch, data=encoder_data)
+    encoder.ranges = ranges
+    model = Model(description, encoder, origin)
+    try:
+        model.load_own_weights(as_tensors(weights))
+    except (ValueError, RuntimeError) as error:
+        raise FormatError(
+            f"{origin.parent}: the weights do not fit the architecture: {error}"
+        ) from error
+    return model.eval()

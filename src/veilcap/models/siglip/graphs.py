@@ -20,8 +20,16 @@ class PatchFeatures(NamedTuple):
 
 def image_tower(graph: Builder, file: Path, heads: int) -> bytes:
     """`pixels`, (1, 3, size, size) in -1 to 1 → `pooled`, (1, width), and `patches`' features."""
+    pixels = graph.input("pixels", np.float32, [1, 3, "size", "size"])
+    pooled, patches = image_features(graph, file, heads, pixels)
+    return graph.finish({"pooled": pooled, "patches": patches.value})
+
+
+def image_features(
+    graph: Builder, file: Path, heads: int, pixels: str
+) -> tuple[str, PatchFeatures]:
     add, tower = graph.add, Checkpoint(file) / "vision_model"
-    patches = vision_transformer(graph, tower, heads).value
+    patches = vision_transformer(graph, tower, heads, pixels)
 
     # The head is one learned query that attends to every patch.
     head = tower / "head"
@@ -29,7 +37,7 @@ def image_tower(graph: Builder, file: Path, heads: int) -> bytes:
     biases = np.split(head["attention.in_proj_bias"], 3)
     query = head["probe"] @ weights[0].T + biases[0]
     keys, values = graph.quantized_linear(
-        patches, Linear(weights[1].T, biases[1]), Linear(weights[2].T, biases[2])
+        patches.value, Linear(weights[1].T, biases[1]), Linear(weights[2].T, biases[2])
     )
     attended = add("MultiHeadAttention", query, keys, values, num_heads=heads, domain=RUNTIME)
     attended = graph.linear(attended, head.linear("attention.out_proj"))
@@ -37,7 +45,7 @@ def image_tower(graph: Builder, file: Path, heads: int) -> bytes:
     hidden = _layer_norm(graph, attended, head / "layernorm")
     hidden = add("FastGelu", graph.linear(hidden, head.linear("mlp.fc1")), domain=RUNTIME)
     pooled = add("Add", attended, graph.linear(hidden, head.linear("mlp.fc2")))
-    return graph.finish({"pooled": add("Squeeze", pooled, [1]), "patches": patches})
+    return add("Squeeze", pooled, [1]), patches
 
 
 def text_tower(graph: Builder, file: Path, heads: int) -> bytes:
@@ -56,14 +64,13 @@ def text_tower(graph: Builder, file: Path, heads: int) -> bytes:
 TOWERS = {"image_tower": image_tower, "text_tower": text_tower}
 
 
-def vision_transformer(graph: Builder, tower: Checkpoint, heads: int) -> PatchFeatures:
-    """Adds the input `pixels`, and the layers before the head. SmolVLM has the same ones."""
+def vision_transformer(graph: Builder, tower: Checkpoint, heads: int, pixels: str) -> PatchFeatures:
+    """The layers before the head. SmolVLM has the same ones."""
     positions = tower["embeddings.position_embedding.weight"]
     projection = tower.linear("embeddings.patch_embedding")
     side = math.isqrt(len(positions))
     patch = math.isqrt(len(projection.weight) // 3)
 
-    pixels = graph.input("pixels", np.float32, [1, 3, side * patch, side * patch])
     patches = graph.add("Reshape", pixels, [3, side, patch, side, patch])
     patches = graph.add("Transpose", patches, perm=[1, 3, 0, 2, 4])
     patches = graph.add("Reshape", patches, [1, side * side, -1])

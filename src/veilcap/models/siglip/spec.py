@@ -25,3 +25,5 @@ SIGLIP_2 = SiglipSpec(
     text_tokens=64,
     heads=12,
 )
+# Those that an encoder-decoder model may take as its encoder. They have the same sizes.
+ENCODERS = ("google/siglip-base-patch16-224", SIGLIP_2.snapshot.repository)

@@ -6,11 +6,10 @@ import safetensors
 import torch
 from torch import Tensor
 
+from veilcap.models.siglip.spec import ENCODERS
+
 # The name on the hub → timm's architecture.
-ARCHITECTURES = {
-    "google/siglip-base-patch16-224": "vit_base_patch16_siglip_224",
-    "google/siglip2-base-patch16-224": "vit_base_patch16_siglip_224",
-}
+ARCHITECTURES = dict.fromkeys(ENCODERS, "vit_base_patch16_siglip_224")
 TIMM_OPTIONS = {"act_layer": "gelu_tanh"}
 
 _RENAMES = {

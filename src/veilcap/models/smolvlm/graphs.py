@@ -16,7 +16,9 @@ _LONGEST = 512  # tokens in a prompt with its picture and its caption
 def vision(graph: Builder, file: Path, spec: Spec) -> bytes:
     """`pixels`, (1, 3, size, size) in -1 to 1 → `patches`, (1, tokens, width), for `language`."""
     model = Checkpoint(file) / "model"
-    features, side, width = vision_transformer(graph, model / "vision_model", spec.vision_heads)
+    pixels = graph.input("pixels", np.float32, [1, 3, spec.size, spec.size])
+    tower = model / "vision_model"
+    features, side, width = vision_transformer(graph, tower, spec.vision_heads, pixels)
     projection = model.linear("connector.modality_projection.proj")
     # Each square of `factor` x `factor` patches becomes one token.
     factor = math.isqrt(len(projection.weight) // width)
