@@ -2,13 +2,20 @@
 
 import json
 import os
+import re
 import shutil
+import socket
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import time
+import urllib.error
+import urllib.request
 import venv
 from pathlib import Path
+
+from PIL import Image
 
 from veilcap.base.extras import TORCH_MODULES
 
@@ -64,12 +71,36 @@ def check_plain_install(environment: Environment) -> None:
         lines = veilcap(f"caption vault --key my.key --model {model} --format jsonl").splitlines()
         captions = [json.loads(line)["caption"] for line in lines]
         print(captions)
-        expect(any("cat" in caption.split() for caption in captions), f"{model} saw no cat")
+        expect(any(re.search(r"\bcat\b", text) for text in captions), f"{model} saw no cat")
     veilcap("index vault --key my.key --model fast -o vault.db")
     for query, file in (("a cat", "cat.jpg"), ("corner bakery", "receipt.png")):
         found = veilcap(f"search vault.db --key my.key --limit 1 {query}")
         expect(file in found, f"a search for {query!r} did not find {file}")
-    run(environment.scripts / "python", "-c", "import pypdfium2, veilcap.serving.server")
+    Image.open("receipt.png").convert("RGB").save("receipt.pdf")
+    expect("BAKERY" in veilcap("caption receipt.pdf --model fast --ocr"), "the PDF was not read")
+    answer = ask_service(environment, Path("cat.jpg"))
+    expect("cat" in answer["caption"] and not answer.get("attention_failed"), f"served {answer}")
+
+
+def ask_service(environment: Environment, photo: Path) -> dict:
+    """As the page does, with a request for attention maps, which only torch could give."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    url = f"http://127.0.0.1:{port}/v1/captions?attention=true"
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    command = [environment.scripts / "veilcap", "serve", "--model=balanced", f"--port={port}"]
+    with subprocess.Popen(command) as server:
+        try:
+            while server.poll() is None:
+                try:
+                    return json.load(opener.open(url, photo.read_bytes(), timeout=300))
+                except urllib.error.URLError as error:
+                    if not isinstance(error.reason, ConnectionRefusedError):
+                        raise
+                    time.sleep(1)
+        finally:
+            server.terminate()
+    sys.exit("the service did not start")
 
 
 def check_torch_extra(environment: Environment) -> None:

@@ -117,10 +117,14 @@ def encoder_file(
     """An encoder's weights, and its settings with the revision and checksum filled in."""
     revision = settings.revision
     if place := _chosen(folder):
-        files = (place / repository / ENCODER_FILE, place / ENCODER_FILE, place)
-        if not (file := max(files, key=Path.is_file)).is_file():
+        candidates = place / repository / ENCODER_FILE, place / ENCODER_FILE, place
+        found = [file for file in candidates if file.is_file()]
+        if not found:
             raise WeightsUnavailableError(f"{place}: has no {ENCODER_FILE} of {repository}")
-    elif not (settings.sha256 and (file := _kept(settings)).is_file()):
+        file = found[0]
+    elif settings.sha256 and _kept(settings).is_file():
+        file = _kept(settings)
+    else:
         file = download(repository, ENCODER_FILE, revision or None)
         revision = file.parent.name
     checksum = sha256(file)

@@ -54,9 +54,11 @@ def _open_vlm(name: str) -> HubModel:
     folder = Path(place).expanduser()
     if (folder / CONFIG_FILE).is_file():
         return HubModel(_VLM + folder.resolve().name, folder)
-    if folder.is_dir() or not (remote := re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?", place)):
+    remote = re.fullmatch(r"(\w[\w.-]*/[\w.-]+)(?:@(.+))?", place)
+    if folder.is_dir() or not remote:
         raise VeilcapError(
             f"{name}: give vlm:OWNER/NAME[@REVISION], or a folder that holds a {CONFIG_FILE}"
         )
-    commit = hub.download(remote[1], CONFIG_FILE, remote[2]).parent.name
-    return HubModel(name, None, remote[1], commit)
+    repository, revision = remote.groups()
+    commit = hub.download(repository, CONFIG_FILE, revision).parent.name
+    return HubModel(name, None, repository, commit)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,69 +63,107 @@ def candidates(
     likeliest is returned, cut there.
     """
     beam, penalty = settings.beam, settings.length_penalty
-    unfinished = np.array([START, *not_last])
-    alone = np.array([x[0] for x in never if len(x) == 1], np.int64)
-    pairs = np.array([x[0] << 32 | x[1] for x in never if len(x) == 2], np.int64)
+    rules = _Rules(settings.no_repeat, not_last, never)
     found: list[list[Hypothesis]] = [[] for _ in range(count)]
     # These cover only the photos that are still being searched.
-    photos, ended, to_beat = np.arange(count), np.zeros(count, int), np.full(count, -np.inf)
-    history, scores = np.full((count, 1, 1), START), np.zeros((count, 1), np.float32)
+    photos = np.arange(count)
+    ended = np.zeros(count, int)  # how many of each photo's captions have ended
+    best_rank = np.full(count, -np.inf)  # among those
+    history = np.full((count, 1, 1), START)  # (photos, beams, tokens)
+    scores = np.zeros((count, 1), np.float32)  # (photos, beams), as log-probabilities
 
     for words in range(settings.max_words + 1):
+        # Extend every beam by its likeliest tokens, and keep each photo's best.
         gains, choices = stepper.step(history[:, :, -1], beam + _SPARE_CHOICES)
-        totals = scores[:, :, None] + np.where(gains == gains, gains, np.float32(-1e9))
-        totals[_forbidden(history, choices, settings.no_repeat, unfinished)] = -np.inf
-        if never:
-            after = history[:, :, -1:] << 32 | choices
-            totals[np.isin(choices, alone) | np.isin(after, pairs)] = -np.inf
+        totals = scores[:, :, None] + np.where(np.isnan(gains), np.float32(-1e9), gains)
+        totals[rules.forbidden(history, choices)] = -np.inf
         totals = totals.reshape(len(photos), -1)
-        rows, picks = np.arange(len(photos))[:, None], np.argsort(-totals, kind="stable")[:, :beam]
-        parents, tokens = picks // choices.shape[2], choices.reshape(totals.shape)[rows, picks]
-        earlier_history, earlier_scores, scores = history, scores, totals[rows, picks]
+        rows = np.arange(len(photos))[:, None]
+        picks = np.argsort(-totals, kind="stable")[:, :beam]
+        parents = picks // choices.shape[2]
+        tokens = choices.reshape(totals.shape)[rows, picks]
+        earlier_history, earlier_scores = history, scores
         history = np.concatenate([history[rows, parents], tokens[..., None]], axis=2)
+        scores = totals[rows, picks]
 
+        # Take the captions that have ended off the beam.
         ends = (tokens == END) & (scores > -np.inf)
         for row, slot in zip(*ends.nonzero(), strict=True):
             rank = scores[row, slot] / (words + 1) ** penalty
             confidence = math.exp(scores[row, slot] / (words + 1))
             caption = Hypothesis(history[row, slot, 1:-1].tolist(), confidence, float(rank))
             found[photos[row]].append(caption)
-            to_beat[row] = max(to_beat[row], rank)
+            best_rank[row] = max(best_rank[row], rank)
         ended += ends.sum(1)
         scores[ends] = -np.inf
 
+        # Drop the photos that are done.
         leader = scores.max(1)
-        may_win = leader / (settings.max_words + 1) ** penalty > to_beat
-        goes_on = (leader / (words + 1) ** penalty > to_beat) | (may_win & (ended < beam))
-        goes_on |= (ended < at_least) & (leader > -np.inf)
+        is_ahead = leader / (words + 1) ** penalty > best_rank
+        may_win = leader / (settings.max_words + 1) ** penalty > best_rank
+        needs_more = (ended < at_least) & (leader > -np.inf)
+        goes_on = is_ahead | (may_win & (ended < beam)) | needs_more
         goes_on &= words < settings.max_words
-        for row in np.flatnonzero(~goes_on & (to_beat == -np.inf)):
-            slot = earlier_scores[row].argmax()
-            cut = earlier_history[row, slot, 1:].tolist()
-            while len(cut) > 1 and cut[-1] in not_last:
-                cut.pop()
-            confidence = math.exp(earlier_scores[row, slot] / max(words, 1))
-            found[photos[row]].append(Hypothesis(cut, confidence, -math.inf))
-        if not len(keep := np.flatnonzero(goes_on)):
+        for row in np.flatnonzero(~goes_on & (best_rank == -np.inf)):
+            found[photos[row]].append(_cut(earlier_history[row], earlier_scores[row], not_last))
+        keep = np.flatnonzero(goes_on)
+        if not len(keep):
             break
         stepper.reorder(keep, parents[keep])
-        photos, ended, to_beat = photos[keep], ended[keep], to_beat[keep]
+        photos, ended, best_rank = photos[keep], ended[keep], best_rank[keep]
         history, scores = history[keep], scores[keep]
     return [sorted(captions, key=lambda caption: -caption.rank) for captions in found]
 
 
-def _forbidden(
-    history: Indices, choices: Indices, no_repeat: int, unfinished: Indices
-) -> NDArray[np.bool_]:
-    """Which `choices` would end a caption badly, stutter, or repeat a run of words."""
-    last = history[:, :, -1:]
-    forbidden: NDArray[np.bool_] = (choices == END) & (last == unfinished).any(2, keepdims=True)
-    if no_repeat:
-        forbidden |= choices == last
-    if no_repeat and (runs := history.shape[2] - no_repeat + 1) > 0:
-        repeats = history[:, :, None, no_repeat - 1 :] == choices[..., None]
-        for offset in range(no_repeat - 1):
-            same = history[:, :, offset : offset + runs] == history[:, :, runs + offset, None]
-            repeats &= same[:, :, None]
-        forbidden |= repeats.any(3)
-    return forbidden
+def _cut(history: Indices, scores: Scores, not_last: Collection[int]) -> Hypothesis:
+    """The likeliest of one photo's beams, none of which has ended."""
+    best = scores.argmax()
+    tokens = history[best, 1:].tolist()
+    confidence = math.exp(scores[best] / max(len(tokens), 1))
+    while len(tokens) > 1 and tokens[-1] in not_last:
+        tokens.pop()
+    return Hypothesis(tokens, confidence, -math.inf)
+
+
+class _Rules:
+    """What a caption may not do: end badly, say a banned word or pair, or repeat itself."""
+
+    def __init__(
+        self, no_repeat: int, not_last: Collection[int], never: Collection[Sequence[int]]
+    ) -> None:
+        self._no_repeat = no_repeat
+        self._not_last = np.array([START, *not_last])
+        self._words = np.array([ids[0] for ids in never if len(ids) == 1], np.int64)
+        self._pairs = np.array([_pair(*ids) for ids in never if len(ids) == 2], np.int64)
+
+    def forbidden(self, history: Indices, choices: Indices) -> NDArray[np.bool_]:
+        """Which `choices`, (photos, beams, choices), may not follow their beam's `history`."""
+        last = history[:, :, -1:]
+        cannot_end = (last == self._not_last).any(2, keepdims=True)
+        forbidden: NDArray[np.bool_] = (choices == END) & cannot_end
+        if len(self._words) or len(self._pairs):
+            forbidden |= np.isin(choices, self._words)
+            forbidden |= np.isin(_pair(last, choices), self._pairs)
+        if self._no_repeat:
+            forbidden |= choices == last
+            forbidden |= _repeats_ngram(history, choices, self._no_repeat)
+        return forbidden
+
+
+def _pair(first: Any, second: Any) -> Any:
+    """Two tokens, or arrays of them, as one number."""
+    return first << 32 | second
+
+
+def _repeats_ngram(history: Indices, choices: Indices, n: int) -> NDArray[np.bool_]:
+    """Which `choices` would complete a run of `n` tokens that the history already holds."""
+    count = history.shape[2] - n + 1  # of such runs
+    if count <= 0:
+        return np.zeros(choices.shape, bool)
+    # (photos, beams, choices, runs): a run ends in the choice, and starts as the history ends.
+    matches = history[:, :, None, n - 1 :] == choices[..., None]
+    for offset in range(n - 1):
+        same = history[:, :, offset : offset + count] == history[:, :, count + offset, None]
+        matches &= same[:, :, None]
+    repeats: NDArray[np.bool_] = matches.any(3)
+    return repeats

@@ -153,22 +153,19 @@ class _TwoStreams(nn.Module):
 
     def forward_features(self, inputs: Tensor) -> Tensor:
         amplitude, phase = inputs.chunk(2, dim=1)
-        real, imaginary = (
-            (amplitude * x - self.mean) / self.std for x in (phase.cos(), phase.sin())
-        )
-        maps = self.real.forward_features(real)
-        others = (self.imaginary or self.real).forward_features(imaginary)
-        return torch.cat([maps, others], dim=self._channels(maps))
+        real = (amplitude * phase.cos() - self.mean) / self.std
+        imaginary = (amplitude * phase.sin() - self.mean) / self.std
+        real_maps = self.real.forward_features(real)
+        imaginary_maps = (self.imaginary or self.real).forward_features(imaginary)
+        return torch.cat([real_maps, imaginary_maps], dim=self._channels(real_maps))
 
     def forward_head(self, maps: Tensor, pre_logits: bool) -> Tensor:
-        networks, halves = (
-            (self.real, self.imaginary or self.real),
-            maps.chunk(2, self._channels(maps)),
+        real_maps, imaginary_maps = maps.chunk(2, self._channels(maps))
+        real = self.real.forward_head(real_maps, pre_logits=pre_logits)
+        imaginary = (self.imaginary or self.real).forward_head(
+            imaginary_maps, pre_logits=pre_logits
         )
-        heads = (
-            x.forward_head(y, pre_logits=pre_logits) for x, y in zip(networks, halves, strict=True)
-        )
-        return torch.cat(list(heads), dim=1)
+        return torch.cat([real, imaginary], dim=1)
 
     def _channels(self, maps: Tensor) -> int:
         return 1 if maps.ndim == 4 and self.output_fmt == "NCHW" else -1

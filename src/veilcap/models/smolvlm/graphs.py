@@ -38,56 +38,78 @@ def language(graph: Builder, file: Path, spec: Spec) -> bytes:
     model = weights / "model.text_model"
     table = model["embed_tokens.weight"]
     width = table.shape[1]
-    head = width // spec.text_heads
     patches = graph.input("patches", np.float32, ["photos", "patches", width])
     tokens = graph.embedding(table, graph.input("tokens", np.int64, ["photos", "tokens"]))
     stream = add("Concat", patches, tokens, axis=1)
-    positions = graph.input("positions", np.int64, ["photos", "new"])
-    mask = graph.input("mask", np.float32, ["photos", 1, "queries", "all"])
+    attention = _Attention(graph, spec, width)
     start = add("Neg", graph.input("last", np.int64, [1]))
-    angles = np.outer(np.arange(_LONGEST), spec.rope_theta ** -(np.arange(0, head, 2) / head))
-    waves = [graph.constant(wave(angles).astype(np.float32)) for wave in (np.cos, np.sin)]
 
-    def norm(values: str, owner: Checkpoint) -> str:
-        gain = owner["weight"]
-        return add("SimplifiedLayerNormalization", values, gain, epsilon=spec.text_epsilon)
+    def rms_norm(values: str, norm: Checkpoint) -> str:
+        return add(
+            "SimplifiedLayerNormalization", values, norm["weight"], epsilon=spec.text_epsilon
+        )
 
-    outputs: dict[str, str] = {}
     for index, layer in enumerate(model.layers()):
-        query, key, value, out = (layer.linear(f"self_attn.{x}_proj") for x in "qkvo")
-        shared = key.weight.shape[1] // head
-        # In this order, the queries that share a key pass for further tokens of that key's head.
-        order = np.arange(width).reshape(shared, -1, head).swapaxes(0, 1).ravel()
-        normed = norm(stream, layer / "input_layernorm")
-        *turning, values = graph.quantized_linear(
-            normed, Linear(query.weight[:, order]), key, value
-        )
-        queries, keys = (
-            add("RotaryEmbedding", x, positions, *waves, domain=RUNTIME) for x in turning
-        )
-        queries = add("Reshape", queries, [0, -1, shared * head])
-        names = f"{index}.keys", f"{index}.values"
-        past = [
-            graph.input(f"past.{x}", np.float32, ["photos", shared, "past", head]) for x in names
-        ]
-        operands = queries, keys, values, None, None, mask, *past
-        attended, *cache = graph.add_many(
-            3, "MultiHeadAttention", *operands, num_heads=shared, domain=RUNTIME
-        )
-        outputs |= {f"cache.{name}": part for name, part in zip(names, cache, strict=True)}
-        attended = add("Reshape", attended, [0, -1, width])
-        stream = add("Add", stream, *graph.quantized_linear(attended, Linear(out.weight[order])))
+        normed = rms_norm(stream, layer / "input_layernorm")
+        stream = add("Add", stream, attention.add_layer(normed, layer / "self_attn", index))
+        normed = rms_norm(stream, layer / "post_attention_layernorm")
+        stream = add("Add", stream, _feed_forward(graph, normed, layer / "mlp"))
 
-        normed = norm(stream, layer / "post_attention_layernorm")
-        gate, up = graph.quantized_linear(
-            normed, *(layer.linear(f"mlp.{x}_proj") for x in ("gate", "up"))
-        )
-        hidden = add("Mul", add("QuickGelu", gate, alpha=1.0, domain=RUNTIME), up)  # SiLU
-        stream = add("Add", stream, *graph.quantized_linear(hidden, layer.linear("mlp.down_proj")))
-
-    normed = norm(add("Slice", stream, start, [_LONGEST], [1]), model / "norm")
+    normed = rms_norm(add("Slice", stream, start, [_LONGEST], [1]), model / "norm")
     [logits] = graph.quantized_linear(normed, weights.linear("lm_head"))
-    return graph.finish({"logits": logits} | outputs)
+    return graph.finish({"logits": logits} | attention.caches)
+
+
+class _Attention:
+    """Grouped-query attention with rotary positions. It adds the inputs that it needs."""
+
+    def __init__(self, graph: Builder, spec: Spec, width: int) -> None:
+        self._graph, self._width = graph, width
+        self._head = head = width // spec.text_heads
+        self._positions = graph.input("positions", np.int64, ["photos", "new"])
+        self._mask = graph.input("mask", np.float32, ["photos", 1, "queries", "all"])
+        angles = np.outer(np.arange(_LONGEST), spec.rope_theta ** -(np.arange(0, head, 2) / head))
+        self._cos = graph.constant(np.cos(angles).astype(np.float32))
+        self._sin = graph.constant(np.sin(angles).astype(np.float32))
+        self.caches: dict[str, str] = {}  # the outputs that hold every layer's keys and values
+
+    def add_layer(self, inputs: str, weights: Checkpoint, index: int) -> str:
+        graph, head = self._graph, self._head
+        query, key, value, out = (weights.linear(f"{part}_proj") for part in "qkvo")
+        key_heads = key.weight.shape[1] // head
+        # In this order, the queries that share a key pass for further tokens of that key's head.
+        order = np.arange(self._width).reshape(key_heads, -1, head).swapaxes(0, 1).ravel()
+        query, out = Linear(query.weight[:, order]), Linear(out.weight[order])
+
+        queries, keys, values = graph.quantized_linear(inputs, query, key, value)
+        queries = graph.add("Reshape", self._rotate(queries), [0, -1, key_heads * head])
+        past_shape: list[int | str] = ["photos", key_heads, "past", head]
+        past_keys = graph.input(f"past.{index}.keys", np.float32, past_shape)
+        past_values = graph.input(f"past.{index}.values", np.float32, past_shape)
+        operands = queries, self._rotate(keys), values, None, None, self._mask
+        attended, all_keys, all_values = graph.add_many(
+            3,
+            "MultiHeadAttention",
+            *operands,
+            past_keys,
+            past_values,
+            num_heads=key_heads,
+            domain=RUNTIME,
+        )
+        self.caches |= {f"cache.{index}.keys": all_keys, f"cache.{index}.values": all_values}
+        [result] = graph.quantized_linear(graph.add("Reshape", attended, [0, -1, self._width]), out)
+        return result
+
+    def _rotate(self, values: str) -> str:
+        operands = values, self._positions, self._cos, self._sin
+        return self._graph.add("RotaryEmbedding", *operands, domain=RUNTIME)
+
+
+def _feed_forward(graph: Builder, inputs: str, mlp: Checkpoint) -> str:
+    gate, up = graph.quantized_linear(inputs, mlp.linear("gate_proj"), mlp.linear("up_proj"))
+    gate = graph.add("QuickGelu", gate, alpha=1.0, domain=RUNTIME)  # SiLU
+    [result] = graph.quantized_linear(graph.add("Mul", gate, up), mlp.linear("down_proj"))
+    return result
 
 
 PARTS = {"vision": vision, "language": language}

@@ -42,36 +42,46 @@ class LanguageStepper:
         The prompt ends in the captions' `opening`.
         """
         self._networks, self._wording, self._opening = networks, wording, opening
-        count, total = len(patches), cached + patches.shape[1] + len(prompt)
-        ids, positions = (np.tile(x, (count, 1)) for x in (prompt, np.arange(cached, total)))
+        count = len(patches)
+        total = cached + patches.shape[1] + len(prompt)
+        ids = np.tile(prompt, (count, 1))
+        positions = np.tile(np.arange(cached, total), (count, 1))
         causal = np.tile(np.tri(total - cached, total, cached, dtype=bool), (count, 1, 1))
-        self._prompt: Tokens | None = Tokens(patches, ids, positions, causal)
+        self._prompt: Tokens | None = Tokens(patches, ids, positions, causal)  # for the first step
         self._no_patches = patches[:, :0]
         self._cache = networks.select(networks.start(), np.zeros(count, np.int64))
         self._visible = causal[:, -1:]  # (photos, rows, cached)
-        self._texts, self._photos = np.full((count, 1), opening, object), np.arange(count)
+        self._texts = np.full((count, 1), opening, object)  # (photos, rows)
+        self._photos = np.arange(count)  # those that are still being searched
         self._entropies: dict[tuple[int, str], float] = {}  # of the token after a photo's text
 
     def step(self, tokens: Indices, choices: int) -> tuple[Scores, Indices]:
+        """Each row's last choice is to end, and the others are the tokens that the rules allow."""
         photos, rows = tokens.shape
-        new, self._prompt = self._prompt or self._append(tokens), None
+        new = self._prompt or self._append(tokens)
+        self._prompt = None
         logits, self._cache = self._networks.extend(self._cache, new, rows)
         gains = np.full((photos, rows, choices + 1), -np.inf, np.float32)
         picks = np.full(gains.shape, PAD)
-        for place in np.ndindex(photos, rows):
-            text, scores = str(self._texts[place]), log_softmax(logits[place])
-            key = int(self._photos[place[0]]), text  # a beam that has ended repeats its text
-            self._entropies.setdefault(key, -float(np.exp(scores) @ scores))
+        picks[:, :, -1] = END
+        for photo, row in np.ndindex(photos, rows):
+            text = str(self._texts[photo, row])
+            scores = log_softmax(logits[photo, row])
+            entropy = -float(np.exp(scores) @ scores)
+            # A beam that has ended repeats its text, so only the first entropy counts.
+            self._entropies.setdefault((int(self._photos[photo]), text), entropy)
             best = np.fromiter(islice(self._wording.continuations(text, scores), choices), np.int64)
-            gains[place][: len(best)], picks[place][: len(best)] = scores[best], best + OFFSET
-            gains[place][-1], picks[place][-1] = self._wording.ending(text, scores), END
+            gains[photo, row, : len(best)] = scores[best]
+            picks[photo, row, : len(best)] = best + OFFSET
+            gains[photo, row, -1] = self._wording.ending(text, scores)
         return gains, picks
 
     def reorder(self, photos: Indices, parents: Indices) -> None:
         if len(photos) < len(self._visible):
             self._cache = self._networks.select(self._cache, photos)
         self._visible = self._visible[photos[:, None], parents]
-        self._texts, self._photos = self._texts[photos[:, None], parents], self._photos[photos]
+        self._texts = self._texts[photos[:, None], parents]
+        self._photos = self._photos[photos]
 
     def read(self, photo: int, found: Hypothesis) -> Draft:
         """A caption that the search found."""

@@ -25,16 +25,22 @@ class Wording:
     def __init__(self, pieces: Sequence[str], end_of_turn: int, rules: Rules) -> None:
         """`pieces` are the tokens as text."""
         self.pieces, self._rules = pieces, rules
-        first, capitals = ({f" {word}" for word in x} for x in (rules.first_words, rules.capitals))
-        self._first = np.flatnonzero([piece in first for piece in pieces])
-        self._later = np.flatnonzero([x in capitals or bool(_PLAIN.fullmatch(x)) for x in pieces])
-        self._stops = np.array([end_of_turn, *(i for i, x in enumerate(pieces) if x in _STOPS)])
+        first_words = {f" {word}" for word in rules.first_words}
+        capitals = {f" {word}" for word in rules.capitals}
+        self._first = np.flatnonzero([piece in first_words for piece in pieces])
+        self._later = np.flatnonzero(
+            [piece in capitals or bool(_PLAIN.fullmatch(piece)) for piece in pieces]
+        )
+        stops = np.flatnonzero([piece in _STOPS for piece in pieces])
+        self._stops = np.array([end_of_turn, *stops])
         aside = re.compile(f" (?:{'|'.join(rules.asides)})")
         self._is_aside = np.array([bool(aside.fullmatch(piece)) for piece in pieces])
         self._never = re.compile(rf"\b(?:{'|'.join(rules.never)})$", re.IGNORECASE)
+        # Each token that starts a word → the same word with a capital, if that is a token too.
         ids = {piece: token for token, piece in enumerate(pieces)}
         self._capitalised = [
-            ids.get(x.title(), i) if x[:1] == " " else i for i, x in enumerate(pieces)
+            ids.get(piece.title(), token) if piece.startswith(" ") else token
+            for token, piece in enumerate(pieces)
         ]
 
     def ending(self, text: str, scores: Scores) -> float:
@@ -56,13 +62,14 @@ class Wording:
         may_grow = recent.rpartition(" ")[2].islower() and not text.endswith(",")  # not A → Athens
         for token in tokens[np.argsort(-scores[tokens], kind="stable")]:
             piece = self.pieces[token]
-            if not (
-                (piece.isalpha() and not may_grow)
-                or (text.endswith(",") and self._is_aside[token])
-                # What the model would sooner write with a capital is a name, in any case.
-                or scores[self._capitalised[token]] > scores[token]
-                or self._never.search(recent + piece)
-            ):
+            if piece.isalpha() and not may_grow:
+                continue
+            if text.endswith(",") and self._is_aside[token]:
+                continue
+            # What the model would sooner write with a capital is a name, in any case.
+            if scores[self._capitalised[token]] > scores[token]:
+                continue
+            if not self._never.search(recent + piece):
                 yield int(token)
 
     def finish(self, text: str, ends_before: Collection[str]) -> str:

@@ -24,7 +24,7 @@ class HubEngine(Engine):
     def __init__(self, name: str, folder: Path, runtime: Runtime, question: str) -> None:
         """A chat model is asked `question` where the user gives no prompt."""
         self._name, self.runtime, self._question = name, runtime, question
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         with self._explained("cannot be loaded as an image-text model"):
             kind = transformers.AutoModelForImageTextToText
             self._network = load_pretrained(kind, folder, runtime)
@@ -39,7 +39,9 @@ class HubEngine(Engine):
         tokenizer.padding_side = "left"
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         # Some models answer a prompt. The others, such as BLIP, take it as the caption's opening.
-        self._answers = bool(processor.chat_template or getattr(processor, "image_token", None))
+        self._answers_prompts = bool(
+            processor.chat_template or getattr(processor, "image_token", None)
+        )
 
     @property
     def batch_size(self) -> int:
@@ -53,7 +55,7 @@ class HubEngine(Engine):
         embeddings: Floats | None = None,
     ) -> list[Answer]:
         images = [Image.fromarray(np.asarray(picture)) for picture in pictures]
-        with self._turn, self._explained("could not caption"):
+        with self._lock, self._explained("could not caption"):
             output = self._network.generate(
                 **self._inputs(images, prompt).to(self._network.device, self._network.dtype),
                 do_sample=False,
@@ -82,7 +84,7 @@ class HubEngine(Engine):
                 return_tensors="pt",
                 processor_kwargs={"padding": True},
             )
-        if not (prompt or self._answers):
+        if not (prompt or self._answers_prompts):
             return processor.image_processor(images, return_tensors="pt")
         inputs = processor(images=images, text=[prompt or ""] * len(images), return_tensors="pt")
         if self._network.config.model_type == "git":  # BLIP drops the closing token by itself
@@ -93,7 +95,8 @@ class HubEngine(Engine):
         # The row of each step's logits that a token came from; -1 past the caption's end.
         beams = getattr(output, "beam_indices", None)
         rows = [photo] * len(output.logits) if beams is None else beams[photo].tolist()
-        sequence, special = output.sequences[photo].tolist(), set(self._tokenizer.all_special_ids)
+        sequence = output.sequences[photo].tolist()
+        special = set(self._tokenizer.all_special_ids)
         tokens = sequence[-len(rows) :]
         scores = [
             float(logits[row].float().log_softmax(-1)[token])
@@ -101,7 +104,7 @@ class HubEngine(Engine):
             if row >= 0 and token not in special
         ]
         text = self._tokenizer.decode(
-            tokens if self._answers else sequence, skip_special_tokens=True
+            tokens if self._answers_prompts else sequence, skip_special_tokens=True
         )
         confidence = math.exp(fmean(scores)) if scores else 0.0
         return Answer(" ".join(text.split()), confidence, uncertain=len(scores) in (0, most))

@@ -2,7 +2,7 @@
 
 The encoder's text tower gives each concept, such as "giraffe", a direction among the pooled
 features. That finds things that no training photo showed. Sentences without photos then teach
-the decoder to speak of them, from prompts that are imagined for each sentence.
+the decoder to speak of them, from prompts that are simulated for each sentence.
 """
 
 import math
@@ -23,7 +23,7 @@ from veilcap.models.encoder_decoder.decoders.transformer import (
 from veilcap.models.encoder_decoder.encoder import Features
 
 _FAMILIAR_DIRECTIONS = 64
-_IMAGINED_NOISE = 0.06
+_SIMULATED_NOISE = 0.06
 
 
 class ConceptSettings(TransformerSettings):
@@ -81,7 +81,7 @@ class ConceptDecoder(TransformerDecoder):
         """Minus the squared distance from the space that the familiar directions span."""
         return F.linear(pooled, self.familiar).square().sum(1) - pooled.square().sum(1)
 
-    def look(self, features: Features) -> Memory:
+    def image_memory(self, features: Features) -> Memory:
         with torch.autocast(features.pooled.device.type, enabled=False):
             matches = F.linear(features.pooled, self.directions, self.offsets)
             sees = torch.ones_like(matches[:, 0])
@@ -89,21 +89,20 @@ class ConceptDecoder(TransformerDecoder):
                 sees = (torch.rand_like(sees) >= self.settings.blind_share).float()
             elif self.settings.unfamiliar_share:
                 sees = (self._familiarity(features.pooled) >= self.least_familiar).float()
-        entries, visible, summary, _ = super().look(features)
+        entries, visible, summary, _ = super().image_memory(features)
         visible = torch.cat([visible[:, :1], visible[:, 1:] * sees[:, None]], dim=1)
         return self._prompted(Memory(entries, visible, summary * sees[:, None], {}), matches)
 
-    def imagine(self, tokens: Tensor) -> Memory:
+    def text_memory(self, tokens: Tensor) -> Memory:
         """A photo's features are taken to be a loose sum of its sentence's concepts."""
         with torch.autocast(tokens.device.type, enabled=False):
-            said = self.salience.new_zeros(len(tokens), self.sizes.vocabulary).scatter_(
-                1, tokens, 1
-            )
+            said = self.salience.new_zeros(len(tokens), self.sizes.vocabulary)
+            said.scatter_(1, tokens, 1)
             weights = said[:, self.concept_tokens] * self.salience
             pooled = F.normalize((weights * torch.rand_like(weights).add_(0.1)) @ self.directions)
             matches = F.linear(pooled, self.directions)
-            matches += _IMAGINED_NOISE * torch.randn_like(matches)
-        return self._prompted(super().imagine(tokens), matches)
+            matches += _SIMULATED_NOISE * torch.randn_like(matches)
+        return self._prompted(super().text_memory(tokens), matches)
 
     def _prompted(self, memory: Memory, matches: Tensor) -> Memory:
         best = matches.topk(self.prompts).indices

@@ -20,7 +20,7 @@ from veilcap.models.encoder_decoder.decoders.contract import (
 from veilcap.models.encoder_decoder.encoder import Features
 
 Tensors = dict[str, Tensor]
-_HIDDEN = -1e4  # added to an attention score
+_MASKED = -1e4  # added to an attention score
 
 
 class TransformerSettings(DecoderSettings):
@@ -115,7 +115,7 @@ class TransformerDecoder(Decoder):
         self.register_buffer("rates", rates, persistent=False)
         self.register_buffer("phases", torch.arange(width) % 2 * torch.pi / 2, persistent=False)
 
-    def look(self, features: Features) -> Memory:
+    def image_memory(self, features: Features) -> Memory:
         """The grid's cells come last."""
         pooled = self.from_pooled(self.feature_dropout(features.pooled))
         grid = self.from_grid(self.feature_dropout(features.grid))
@@ -123,7 +123,7 @@ class TransformerDecoder(Decoder):
         entries = torch.cat([blank, pooled[:, None], grid], dim=1)
         return Memory(entries, torch.ones_like(entries[..., 0]), pooled, {})
 
-    def imagine(self, tokens: Tensor) -> Memory:
+    def text_memory(self, tokens: Tensor) -> Memory:
         """The memory for sentences that have no photo, (sentences, time)."""
         entries = self.blank.expand(len(tokens), 1, -1)
         return Memory(entries, torch.ones_like(entries[..., 0]), entries[:, 0] * 0, {})
@@ -132,21 +132,22 @@ class TransformerDecoder(Decoder):
         return F.linear(hidden, self.embedding, self.bias)
 
     def forward(self, features: Features, tokens: Tensor, mask: Tensor) -> Prediction:
-        return self._score(self.look(features), tokens, mask)
+        return self._score(self.image_memory(features), tokens, mask)
 
     def score_text(self, tokens: Tensor, mask: Tensor) -> Prediction:
         """`forward` for sentences that have no photo, each in a row of its own."""
-        return self._score(self.imagine(tokens[:, 0]), tokens, mask)
+        return self._score(self.text_memory(tokens[:, 0]), tokens, mask)
 
     def _score(self, memory: Memory, tokens: Tensor, mask: Tensor) -> Prediction:
-        (photos, rows, time), real = mask.shape, mask.flatten().nonzero()[:, 0]
+        photos, rows, time = mask.shape
+        real = mask.flatten().nonzero()[:, 0]  # the places that are not padding
 
         def pad(values: Tensor) -> Tensor:
             padded = values.new_zeros(mask.numel(), values.shape[1]).index_copy_(0, real, values)
             return padded.view(photos, rows * time, -1)
 
         layout = Layout(pad, lambda values: values.flatten(0, 1).index_select(0, real))
-        future = torch.full((time, time), _HIDDEN, device=mask.device).triu(1)
+        future = torch.full((time, time), _MASKED, device=mask.device).triu(1)
 
         def attend_to_words(layer: int, mixed: Tensor) -> Tensor:
             parts = pad(mixed).view(photos * rows, time, -1).chunk(3, dim=2)
@@ -163,7 +164,7 @@ class TransformerDecoder(Decoder):
         photos, heads = features.pooled.shape[0], self.settings.heads
         empty = features.pooled.new_zeros(photos, rows, heads, 0, self.settings.width // heads)
         past = {f"{kind}{n}": empty for n in range(len(self.blocks)) for kind in ("keys", "values")}
-        shared = self._share(self.look(features))
+        shared = self._share(self.image_memory(features))
         shared["cells"] = torch.zeros_like(features.grid[..., 0])  # only its shape is of use
         return State(past | {"position": features.pooled.new_zeros(photos, rows)}, shared)
 
@@ -185,7 +186,7 @@ class TransformerDecoder(Decoder):
         return Step(self.to_logits(hidden, shared, layout), State(after, shared), attention)
 
     def _share(self, memory: Memory) -> Tensors:
-        shared = {"summary": memory.summary, "hidden": (1 - memory.visible) * _HIDDEN}
+        shared = {"summary": memory.summary, "hidden": (1 - memory.visible) * _MASKED}
         for layer, block in enumerate(self._blocks()):
             keys, values = block.memory(memory.entries).chunk(2, dim=2)
             shared[f"memory_keys{layer}"] = self._split(keys).contiguous()
@@ -203,8 +204,8 @@ class TransformerDecoder(Decoder):
     ) -> tuple[Tensor, Tensor]:
         """The last hidden state, and the last layer's attention to the memory."""
         summary = layout.unpad(shared["summary"][:, None].expand(-1, places, -1))
-        clock = torch.addcmul(self.phases, position[..., None], self.rates).sin()
-        hidden = self.dropout(self.embed(tokens) + clock + summary / 2)
+        position_encoding = torch.addcmul(self.phases, position[..., None], self.rates).sin()
+        hidden = self.dropout(self.embed(tokens) + position_encoding + summary / 2)
         for layer, block in enumerate(self._blocks()):
             context = attend_to_words(layer, block.for_words(hidden))
             hidden = hidden + self.dropout(block.from_words(context))
