@@ -92,6 +92,7 @@ class EncoderDecoderEngine(Engine):
         has_check = decoder.name == "concept" and decoder.model_dump().get("checks")
         self._check = ConceptCheck(stored) if has_check else None
         self._can_trace = has_torch()
+        self._attention = self.decoder.attention
 
     @property
     def batch_size(self) -> int:
@@ -125,4 +126,4 @@ class EncoderDecoderEngine(Engine):
         return answers
 
     def _trace(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
-        return self.decoder.attention(encoded, tokens)
+        return self._attention(encoded, tokens)
