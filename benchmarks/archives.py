@@ -16,13 +16,14 @@ from pathlib import Path
 
 from machine import describe_machine
 
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.predictor import Caption, Outcome, Predictor
 from veilcap.jobs.contract import Captioning, Policy
 from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.sidecars import Sidecars
 from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.outcomes import CaptionResult, Outcome
 from veilcap.storage.finding import find_sources
 
 LATENCY = 0.05  # seconds, about that of a distant object store
@@ -42,7 +43,7 @@ class SlowHandler(SimpleHTTPRequestHandler):
 
 def speeds(folder: Path, scratch: Path, rounds: int) -> dict[str, float]:
     config, policy = CaptionConfig(open_model("fast")), Policy(overwrite=True)
-    work = Captioning(Predictor(config).predict, config.settings() | {"format": "jsonl"})
+    work = Captioning(CaptionRunner(config).run, config.settings() | {"format": "jsonl"})
     local = find_sources([folder], PHOTO_SUFFIXES)
     ThreadingHTTPServer.request_queue_size = 64
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SlowHandler, directory=folder))
@@ -77,8 +78,8 @@ def bytes_per_input(scratch: Path, count: int) -> float:
 
     def run(items):
         for item in items:
-            caption = Caption(item.name, "A dog runs through the grass with a ball", 0.5)
-            yield Outcome(caption, item.content.digest())
+            caption = CaptionResult("A dog runs through the grass with a ball", 0.5)
+            yield Outcome(item.name, {"caption": caption}, digest=item.content.digest())
 
     tracemalloc.start()
     sources = find_sources([scratch / "many"], PHOTO_SUFFIXES)

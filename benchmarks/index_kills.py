@@ -18,24 +18,24 @@ import numpy as np
 from PIL import Image
 
 import veilcap
-from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES
 from veilcap.jobs import indexing
 from veilcap.jobs.contract import Policy
 from veilcap.models.smolvlm.model import SmolVlmModel
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.finding import find_sources
 
 PHOTOS = 120
-HELD = f"""SELECT name, content, vector, jpeg, caption, (SELECT guessed FROM words WHERE rowid = id)
+HELD = f"""SELECT name, content, vector, jpeg, caption, (SELECT caption FROM words WHERE rowid = id)
     FROM {FILES} LEFT JOIN embeddings USING (picture) LEFT JOIN thumbnails USING (picture)"""
 
 
 def index(model, folder, name, ready=None):
     logging.disable()
     SmolVlmModel.bundled, indexing._BATCH = lambda *_: model, 3
-    type(model.reranker).bundled = lambda *_: model.reranker
+    type(model.embedder).bundled = lambda *_: model.embedder
     job = indexing.IndexJob(
         find_sources([folder / "photos"], INPUT_SUFFIXES), folder / name, Policy()
     )
@@ -50,7 +50,7 @@ def held(path, key):
     with closing(Database(path, key, create=True)) as database:
         assert database.rows("PRAGMA integrity_check") == [("ok",)]
         rows = database.rows(HELD)
-        for table in ("pictures", "embeddings", "thumbnails", "words"):
+        for table in ("pictures", "embeddings", "thumbnails", "signatures", "words"):
             assert database.rows(f"SELECT count(*) FROM {table}") == [(len(rows),)]
     return {name: rest for name, *rest in rows}
 

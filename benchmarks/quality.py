@@ -9,12 +9,12 @@ from itertools import pairwise
 import numpy as np
 from scipy.stats import spearmanr
 
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.predictor import Predictor
 from veilcap.cli.tables import print_scores
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.evaluation.evaluate import evaluate
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
 from veilcap.training.scenes import function_words
 
 # Function words that can close an English sentence. Any other counts as a broken ending.
@@ -36,12 +36,10 @@ def main():
     parser.add_argument("--split", default="test", help="or all")
     parser.add_argument("--precision", default="auto")
     args = parser.parse_args()
-    predictor = Predictor(CaptionConfig(open_model(args.model), precision=args.precision))
+    runner = CaptionRunner(CaptionConfig(open_model(args.model), precision=args.precision))
     options = ReadOptions(split="test" if args.split == "all" else None)
-    found = evaluate(predictor, read_dataset(args.data, options=options), split=args.split)
-    print_scores(
-        {f"{args.model}, {predictor.engine.runtime.precision}": found.scores}, intervals=True
-    )
+    found = evaluate(runner, read_dataset(args.data, options=options), split=args.split)
+    print_scores({f"{args.model}, {runner.engine.runtime.precision}": found.scores}, intervals=True)
 
     captions, broken = [x.lower().split() for x in found.captions.values()], function_words()
     broken -= set(CAN_END.split())

@@ -55,13 +55,16 @@ def fill(path, key, count, examples, embedder):
         embeddings[first :: len(real)] += row
     embeddings /= np.sqrt(np.einsum("ij,ij->i", embeddings, embeddings))[:, None]
     captions = [caption for example in examples for caption in example.captions[1:]]
-    with closing(Database(path, key, create=True)) as database, database.writing() as connection:
+    database = Database(path, key, create=True)
+    database.put_on_disk()
+    with closing(database), database.writing() as connection:
         for id, (caption, embedding) in enumerate(zip(cycle(captions), embeddings), 1):
             name, add = f"{id}.jpg".encode(), connection.execute
-            add("INSERT INTO pictures (id, content, caption) VALUES (?, ?, ?)", [id, id, caption])
+            columns = "id, content, lineage, caption"
+            add(f"INSERT INTO pictures ({columns}) VALUES (?1, ?1, ?1, ?2)", [id, caption])
             add("INSERT INTO files VALUES (?, ?, ?, 0, '', ?, 1)", [id, name, name, id])
             add("INSERT INTO embeddings VALUES (?, ?)", [id, pack(embedding)])
-            add("INSERT INTO words (rowid, guessed) VALUES (?, ?)", [id, caption])
+            add("INSERT INTO words (rowid, caption) VALUES (?, ?)", [id, caption])
     return embeddings
 
 

@@ -27,10 +27,10 @@ import torch.nn.functional as F
 from machine import describe_machine
 from torch import nn
 
-from veilcap.captioning.pipeline import InputPipeline
 from veilcap.datasets import read_dataset
 from veilcap.media.decoding import as_pixels
 from veilcap.models.backends.runtime import Runtime
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.text.vocabulary import END, PAD, START, Vocabulary
 from veilcap.training.recipe import load_recipe
 from veilcap.training.train import train_recipe

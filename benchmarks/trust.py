@@ -17,15 +17,15 @@ from pathlib import Path
 
 from machine import describe_machine
 
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Predictor
-from veilcap.captioning.reporting import reported
 from veilcap.datasets import ReadOptions, read_dataset
+from veilcap.documents.finding import Item
 from veilcap.media.decoding import Within, as_pixels
 from veilcap.media.ocr import LONGEST_SIDE, TextReader
 from veilcap.metrics import References
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.reporting import reported
 from veilcap.storage.sources import Source
 
 sys.path.append(str(Path(__file__).parents[1] / "tools"))
@@ -75,8 +75,8 @@ def captions_of(name, precision, files, work):
     known = {Path(record["file"]): record for record in map(json.loads, lines)}
     if items := [Item(str(x), Source(x.name, x)) for x in files if x not in known]:
         with store.open("a", buffering=1) as output:
-            predictor = Predictor(CaptionConfig(model, precision=precision))
-            for outcome in reported(predictor.predict(items), len(items), False):
+            runner = CaptionRunner(CaptionConfig(model, precision=precision))
+            for outcome in reported(runner.run(items), len(items), False):
                 if outcome.error:
                     raise outcome.error
                 known[Path(outcome.caption.file)] = record = vars(outcome.caption)

@@ -109,7 +109,7 @@ def as_default(tiny_default, monkeypatch):
     def change(**settings):
         model = replace(tiny_default, spec=tiny_default.spec.model_copy(update=settings))
         monkeypatch.setattr(type(model), "bundled", lambda *_: model)
-        monkeypatch.setattr(type(model.reranker), "bundled", lambda *_: model.reranker)
+        monkeypatch.setattr(type(model.embedder), "bundled", lambda *_: model.embedder)
 
     change()
     return change

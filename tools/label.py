@@ -13,11 +13,11 @@ from pathlib import Path
 
 from public_sets import in_order
 
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Predictor
-from veilcap.captioning.reporting import reported
+from veilcap.documents.finding import Item
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.reporting import reported
 from veilcap.storage.sources import Source
 
 MODEL = "default-2"
@@ -43,7 +43,7 @@ def main():
     print(f"{len(todo):,} of {len(pictures):,} pictures are left.", flush=True)
     items = [Item("/".join(key), Source(key[1], pictures[key])) for key in todo]
     outcomes = reported(
-        Predictor(CaptionConfig(open_model(MODEL))).predict(items), len(items), False
+        CaptionRunner(CaptionConfig(open_model(MODEL))).run(items), len(items), False
     )
     with args.output.open("a", encoding="utf-8", buffering=1) as output:
         for (source, path), (caption, digest, *_) in zip(todo, outcomes, strict=True):

@@ -4,9 +4,6 @@ from .base.errors import FormatError as FormatError
 from .base.errors import NewerFormatError as NewerFormatError
 from .base.errors import VeilcapError as VeilcapError
 from .base.errors import WrongKeyError as WrongKeyError
-from .captioning.captioner import Captioner as Captioner
-from .captioning.captioner import load as load
-from .captioning.predictor import Caption as Caption
 from .ciphers.age import AgeKey as AgeKey
 from .ciphers.drpe import Ciphertext as Ciphertext
 from .ciphers.drpe import Key as Key
@@ -17,11 +14,16 @@ from .ciphers.research.keys import ResearchKey as ResearchKey
 from .ciphers.research.plugins import register_cipher as register_cipher
 from .datasets import ReadOptions as ReadOptions
 from .evaluation.scoring import score as score
+from .index.corrections import ConflictError as ConflictError
 from .index.entries import Hit as Hit
 from .index.library import Index as Index
 from .jobs.converting.commands import decrypt_files as decrypt_files
 from .jobs.converting.commands import encrypt_files as encrypt_files
 from .jobs.converting.commands import export_arrays as export_arrays
+from .jobs.library import build_index as build_index
+from .jobs.library import correct_index as correct_index
+from .jobs.library import publish_index as publish_index
+from .jobs.library import rescue_index as rescue_index
 from .metrics import Scores as Scores
 from .metrics import compare as compare
 from .models.encoder_decoder.decoders import register_decoder as register_decoder
@@ -32,6 +34,9 @@ from .models.encoder_decoder.decoders.contract import Sizes as Sizes
 from .models.encoder_decoder.decoders.contract import State as State
 from .models.encoder_decoder.decoders.contract import Step as Step
 from .models.encoder_decoder.encoder import Features as Features
+from .steps.captioner import Captioner as Captioner
+from .steps.captioner import load as load
+from .steps.outcomes import Caption as Caption
 from .studies.runner import study as study
 from .training.run import Run as Run
 from .training.train import train as train

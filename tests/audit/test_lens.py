@@ -193,9 +193,9 @@ def test_commands_read_ciphertexts_through_a_lens(cli, drawings, photo_run, key_
 
 
 def test_cached_features_are_not_shared_between_lenses(vault, key):
-    from veilcap.captioning.pipeline import InputPipeline
-    from veilcap.captioning.reader import Reader
     from veilcap.models.description import InputSettings
+    from veilcap.steps.experiment import Reader
+    from veilcap.steps.pipeline import InputPipeline
     from veilcap.storage.sources import Source
 
     source = Source("0", vault([0]) / "0.png.drpe")

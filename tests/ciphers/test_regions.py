@@ -8,13 +8,13 @@ from PIL import Image
 from pycocotools import mask as coco
 
 import veilcap
-from veilcap.captioning.pipeline import InputPipeline
-from veilcap.captioning.reader import Reader
 from veilcap.ciphers import cipher_for, load_key
 from veilcap.datasets.regions import RegionFile
 from veilcap.media.decoding import as_pixels, as_planes
 from veilcap.models.description import EncoderSettings, InputSettings
 from veilcap.models.encoder_decoder.encoder import Encoder
+from veilcap.steps.experiment import Reader
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.sources import Source
 
 ONE = Source("one.png", Path("photos/one.png"))  # 12 high and 20 wide

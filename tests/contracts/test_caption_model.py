@@ -8,15 +8,15 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 import veilcap
-from veilcap.captioning.captioner import Captioner
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.predictor import Predictor
 from veilcap.datasets import read_dataset
 from veilcap.evaluation.evaluate import evaluate
 from veilcap.models.names import open_model
 from veilcap.serving.app import create_app
 from veilcap.serving.limits import Limits
 from veilcap.serving.service import Service
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.captioner import Captioner
+from veilcap.steps.config import CaptionConfig
 
 
 @pytest.fixture(params=["words", "tuned", "vlm", "private"])
@@ -48,10 +48,10 @@ def test_every_way_in_gives_one_caption(kind, cli, photos, drawings, key_file):
     found = [x.caption for x in Captioner(config).caption(inputs, key=key)]
     assert found == [first, first, "A blank black picture", first, None, first, second]
 
-    predictor = Predictor(config)
-    scored = evaluate(predictor, read_dataset(drawings), most=2, meteor=False)
+    runner = CaptionRunner(config)
+    scored = evaluate(runner, read_dataset(drawings), most=2, meteor=False)
     assert list(scored.captions.values()) == expected
-    with Service(predictor, Limits()) as service:
+    with Service(runner, Limits()) as service:
         client = TestClient(create_app(service, None), "http://localhost")
         assert client.post("/v1/captions", content=photo.read_bytes()).json()["caption"] == first
 

@@ -20,8 +20,11 @@ def paint(name, colour):
     Image.new("RGB", (8, 8), colour).save(f"photos/{name}.bmp")  # all have one length
 
 
-@pytest.fixture(params=["encrypt", "decrypt", "seal", "unseal", "arrays", "xmp", "one file"])
-def job(request, cli, key_file, age_key, photo_run, tmp_path, monkeypatch, empty_cache):
+JOBS = ["encrypt", "decrypt", "seal", "unseal", "arrays", "xmp", "one file", "index"]
+
+
+@pytest.fixture(params=JOBS)
+def job(request, cli, key_file, age_key, photo_run, tmp_path, monkeypatch, empty_cache, as_default):
     """Runs the job from `inputs` to `out`. `job.put` makes or edits an input, keeping its time."""
     monkeypatch.chdir(tmp_path)
     Path("photos").mkdir()
@@ -36,9 +39,12 @@ def job(request, cli, key_file, age_key, photo_run, tmp_path, monkeypatch, empty
         "arrays": ("arrays",),
         "xmp": ("caption", "--model", photo_run, "--format", "xmp"),
         "one file": ("caption", "--model", photo_run),
+        "index": ("index", "--model", photo_run, "--no-ocr"),
     }[request.param]
 
     def run(*options):
+        if request.param == "index":  # it always resumes
+            options = [option for option in options if option != "--resume"]
         return cli(*command, "inputs", "-o", "out", *options)
 
     def put(name, colour):
@@ -53,7 +59,18 @@ def job(request, cli, key_file, age_key, photo_run, tmp_path, monkeypatch, empty
         os.utime(target := shutil.copyfile(made, Path("inputs", made.name)), (9, 9))
         return target
 
-    run.put = put
+    def contents():
+        """What the outputs say. No two age files are alike, and nor are two indexes."""
+        if request.param == "index":
+            return {cli("publish", "out", "--format", "jsonl").out}
+        return {unsealed(Source("", x), load_key(age_key)).read() for x in outputs()}
+
+    def state():
+        """An index notes a copy's new times. Any other output must not even be written again."""
+        return contents() if request.param == "index" else outputs()
+
+    run.put, run.contents, run.state = put, contents, state
+    run.always_resumes = request.param == "index"
     run.keeps_earlier = command[0] in ("encrypt", "decrypt", "arrays")
     put("a", "red")
     put("b", "blue")
@@ -64,10 +81,11 @@ def test_nothing_is_replaced_unasked(job):
     assert job().code == 0
     before = outputs()
     again = job()
-    assert again.code == (1 if "has alt text already" in again.err else 2)
+    refusal = 1 if "has alt text already" in again.err else 2
+    assert again.code == (0 if job.always_resumes else refusal)
     assert job("--resume", "--overwrite").code == 2
     assert outputs() == before
-    assert job("--overwrite").code == 0
+    assert job("--overwrite").code == (2 if job.always_resumes else 0)
 
 
 def test_a_bad_input_fails_alone_and_is_tried_again(job):
@@ -91,21 +109,18 @@ def test_resuming_reads_no_input_that_is_as_it_was(job, monkeypatch):
 
 def test_a_copy_of_an_input_is_done_on_any_machine(job, empty_cache):
     job("--resume")
-    before = outputs()
+    before = job.state()
     job.put("a", "red")
     shutil.rmtree(empty_cache)
-    assert (job("--resume").code, outputs()) == (0, before)
+    assert (job("--resume").code, job.state()) == (0, before)
 
 
-def test_an_edit_that_keeps_length_and_time_is_done_again(job, age_key):
-    def contents():  # no two age files are alike
-        return {unsealed(Source("", x), load_key(age_key)).read() for x in outputs()}
-
+def test_an_edit_that_keeps_length_and_time_is_done_again(job):
     job()
-    before = contents()
+    before = job.contents()
     job.put("a", "white")
     assert job("--resume").code == 0
-    resumed = contents()
+    resumed = job.contents()
     shutil.rmtree("out") if Path("out").is_dir() else Path("out").unlink()
     job()
-    assert resumed == contents() | (before if job.keeps_earlier else set())
+    assert resumed == job.contents() | (before if job.keeps_earlier else set())

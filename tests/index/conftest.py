@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from veilcap.captioning.predictor import Predictor
 from veilcap.index import library
+from veilcap.steps.runner import Runner
 
 NAMES = ["a.png", "b.png", "trip/c.png", "trip/é d.png"]
 
@@ -37,7 +37,9 @@ def held(cli):
 
     def run(*options):
         lines = cli("publish", "x.db", "--format", "jsonl", *options).out.splitlines()
-        return {record["file"]: record for record in map(json.loads, lines)}
+        records = [json.loads(line) for line in lines]
+        assert all(record.pop("check") for record in records)
+        return {record["file"]: record for record in records}
 
     return run
 
@@ -64,12 +66,13 @@ def found(cli):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """Each pass through a model, as its name and its inputs' names."""
-    seen, predict = [], Predictor.predict
+    """Each pass, as its inputs' names and that of its caption model, or else "search"."""
+    seen, run = [], Runner.run
 
     def spy(self, items):
-        seen.append((self.config.model.name, [item.name for item in items]))
-        return predict(self, items)
+        models = [step.config.model.name for step in self.steps if step.name == "caption"]
+        seen.append((models[0] if models else "search", [item.name for item in items]))
+        return run(self, items)
 
-    monkeypatch.setattr(Predictor, "predict", spy)
+    monkeypatch.setattr(Runner, "run", spy)
     return seen

@@ -11,10 +11,9 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 import veilcap
+from veilcap.index import catalogue
 from veilcap.index.catalogue import Catalogue
 from veilcap.jobs import indexing
-
-STORED = Path(__file__).parents[1] / "fixtures" / "index-v1"
 
 
 def on_disk():
@@ -30,7 +29,7 @@ def test_it_holds_what_caption_says_and_embeds_first(cli, index, photos, photo_r
 
 
 def test_a_model_that_embeds_takes_one_pass(index, photos, passes, monkeypatch, tiny_default):
-    space = tiny_default.reranker.embedding_space
+    space = tiny_default.embedder.embedding_space
     monkeypatch.setattr(
         "veilcap.models.encoder_decoder.model.EncoderDecoderModel.embedding_space", space
     )
@@ -81,7 +80,7 @@ def test_another_picture_under_the_name_does_not_get_the_correction(index, held,
     correct({"a.png": "Mine"})
     Path("photos/a.png").rename("aside.png")
     Image.effect_noise((64, 64), 90).save("photos/a.png")
-    assert "now holds another picture" in index().err
+    assert "a.png#earlier=1: no file holds this picture now" in index().err
     assert "edited" not in held()["a.png"]
     Path("aside.png").rename("photos/back.png")
     index()
@@ -98,21 +97,34 @@ def test_folders_with_like_names_stay_apart(index, held):
     assert len(held()) == 5
 
 
-def test_pruning_leaves_no_trace(index, held, correct):
+def test_pruning_leaves_only_a_correction_and_forgetting_nothing(cli, index, held, correct):
     Path("photos/a.png").rename("photos/confidential.png")
+    Path("photos/b.png").rename("photos/uncorrected.png")
     index()
     for caption in ("Zanzibar at first", "Quetzal in the end"):
         correct({"confidential.png": caption})
-    with veilcap.Index.open("x.db") as reader:  # a reader keeps the log from being removed
+    with veilcap.Index.open("x.db") as reader:
         [hit] = reader.search("quetzal")
-        traces = [b"confidential", b"anzibar", b"uetzal", reader.thumbnail(hit.id)[-200:]]
+        [(signature,)] = reader.database.rows(
+            "SELECT signature FROM signatures WHERE picture = ?", hit.id
+        )
+        pruned = [b"uncorrected", reader.thumbnail(hit.id)[-200:], signature[-100:]]
+        kept = [b"confidential", b"anzibar", b"uetzal"]
         Path("photos/confidential.png").unlink()
-        index()
-        assert all(trace in on_disk() for trace in traces)
-        assert index("--prune").out.endswith("1 dropped\n")
-        assert not [trace for trace in traces if trace in on_disk()]
+        Path("photos/uncorrected.png").unlink()
+        assert "uncorrected.png: is in the index, but the file is missing" in index().err
+        assert all(trace in on_disk() for trace in pruned + kept)
+
+        result = index("--prune")
+        assert result.out.endswith("2 dropped\n")
+        assert "uncorrected.png: dropped" in result.err
+        assert "confidential.png: no file holds this picture now" in result.err
+        assert [trace for trace in pruned + kept if trace in on_disk()] == kept
         assert reader.search("quetzal") == []
-    assert len(held()) == 3
+
+        assert cli("index", "-o", "x.db", "--forget", "confidential.png").code == 0
+        assert not [trace for trace in kept if trace in on_disk()]
+    assert len(held()) == 2
 
 
 @pytest.mark.parametrize("leaves_mount_point", [False, True])
@@ -150,14 +162,14 @@ def test_a_vaults_index_is_sealed(cli, index, held, correct, found, cipher, monk
         cli("keygen", name, "--cipher", cipher)
     cli("encrypt", "photos", "--key", "my.key", "-o", "vault")
     assert (index("vault").code, Path("x.db").exists()) == (2, False)
-    key, snapshots, store = ("--key", "my.key"), [], Catalogue.store
+    key, snapshots, store = ("--key", "my.key"), [], catalogue.store_results
 
     def watched(*arguments):
         store(*arguments)
         snapshots.append(on_disk())
         assert {file.stat().st_mode & 0o777 for file in Path().glob("x.db*")} == {0o600}
 
-    monkeypatch.setattr(Catalogue, "store", watched)
+    monkeypatch.setattr(catalogue, "store_results", watched)
     assert index("vault", *key).code == 0
     correct({"trip/c.png": "Zanzibar"}, *key)
     assert found("zanzibar", *key) == [f"trip/c.png.{cipher}"]
@@ -185,16 +197,15 @@ def test_a_plain_index_takes_no_secrets(index, age_key):
 
 
 def test_a_stopped_job_is_searchable_and_goes_on(index, held, found, photos, passes, monkeypatch):
-    store = Catalogue.store
+    update = Catalogue.update
 
-    def stopping(self, results, model, embeds):
-        store(self, results, model, embeds)
-        if model and results:
-            raise KeyboardInterrupt
+    def stopping(*arguments):
+        update(*arguments)
+        raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(indexing, "_BATCH", 1)
-        patch.setattr(Catalogue, "store", stopping)
+        patch.setattr(Catalogue, "update", stopping)
         assert index().code != 0
     assert list(held()) == ["a.png"]
     assert found("--like", "photos/trip/c.png")[0] == "trip/c.png"
@@ -223,7 +234,7 @@ def test_what_is_not_an_index_is_left_alone(index, age_key, kind, with_key):
         if kind == "newer":
             index()
         connection = sqlite3.connect("x.db")
-        connection.executescript("CREATE TABLE notes (x); PRAGMA user_version = 2")
+        connection.executescript("CREATE TABLE notes (x); PRAGMA user_version = 3")
         connection.close()
     before = None if kind == "folder" else on_disk()
     result = index(*["--key", age_key] * with_key)
@@ -231,22 +242,10 @@ def test_what_is_not_an_index_is_left_alone(index, age_key, kind, with_key):
     assert kind == "folder" or on_disk() == before
 
 
-@pytest.mark.parametrize("name", ["plain.db", "sealed.db"])
-def test_version_1_opens(tmp_path, name):
-    key = STORED / "fixture.key" if name == "sealed.db" else None
-    with veilcap.Index.open(shutil.copy(STORED / name, tmp_path), key) as opened:
-        cat, receipt = opened.browse()[0]
-        assert (cat.caption, cat.edited, cat.taken) == ("Our cat", True, "2024-05-17T14:03:00")
-        assert "cat" in cat.model_caption
-        assert "TOTAL" in receipt.text.upper()
-        assert opened.thumbnail(cat.id).startswith(b"\xff\xd8")
-        assert opened.search(like=cat.id) == []
-
-
 def test_a_file_that_changes_between_the_passes_waits_for_the_next_run(index, found, monkeypatch):
     with monkeypatch.context() as patch:
         noise = Image.effect_noise((64, 64), 90)
-        patch.setattr(Catalogue, "drop", lambda _: noise.save("photos/a.png"))
+        patch.setattr(Catalogue, "drop_replaced", lambda _: noise.save("photos/a.png"))
         index()
     assert found("--like", "photos/b.png")[0] == "b.png"
     assert "Indexed 1 file" in index().out

@@ -15,10 +15,10 @@ import pytest
 from programs import offline, program
 
 import veilcap
-from veilcap.captioning.predictor import Outcome
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES
 from veilcap.jobs import captions
+from veilcap.steps.outcomes import CaptionResult, Outcome
 
 
 @pytest.fixture
@@ -120,8 +120,8 @@ def test_a_hub_model_travels_with_its_prompt(cli, tiny_vlm, photos, ray_folder):
     ],
 )
 def test_the_address_is_optional(caption, photos, monkeypatch, arguments, variable, address):
-    def run(config, given, items):
-        return (Outcome(veilcap.Caption(item.name, given)) for item in items)
+    def run(steps, config, given, items):
+        return (Outcome(item.name, {"caption": CaptionResult(given, 1)}) for item in items)
 
     monkeypatch.setattr(captions, "run_on_ray", run)
     monkeypatch.setenv("RAY_ADDRESS", variable or "")

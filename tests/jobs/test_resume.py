@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
-from veilcap import Caption, NewerFormatError, VeilcapError
-from veilcap.captioning.predictor import Outcome
+from veilcap import NewerFormatError, VeilcapError
 from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.jobs import journal
 from veilcap.jobs.contract import Captioning, Policy
 from veilcap.jobs.one_file import CaptionFile
+from veilcap.steps.outcomes import CaptionResult, Outcome
 from veilcap.storage.finding import find_sources
 from veilcap.storage.places import locate
 from veilcap.storage.url import Url
@@ -43,11 +43,10 @@ class Job:
             for item in items:
                 self.asked.append(item.name)
                 if size := item.content.length():
-                    yield Outcome(
-                        Caption(item.name, f"{size} bytes, é", 0.5), item.content.digest()
-                    )
+                    results = {"caption": CaptionResult(f"{size} bytes, é", 0.5)}
+                    yield Outcome(item.name, results, digest=item.content.digest())
                 else:
-                    yield Outcome(Caption(item.name, error="empty"))
+                    yield Outcome(item.name, error=VeilcapError("empty"))
                 if after:
                     after(item.name)
 

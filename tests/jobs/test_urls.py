@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from veilcap.base import extras
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import as_items
-from veilcap.captioning.predictor import Predictor
+from veilcap.documents.finding import as_items
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
 from veilcap.storage.faults import redacted
 from veilcap.storage.places import locate
 from veilcap.storage.url import Url
@@ -116,8 +116,8 @@ def test_only_a_few_batches_are_fetched_ahead(photo_run, photos, tmp_path, monke
     for index in range(200):
         locate(f"memory://{tmp_path.name}/{index:03}.png").write([data], overwrite=False)
     monkeypatch.setattr(Url, "read", lambda url, *span: fetched.append(url) or read(url, *span))
-    predictor = Predictor(CaptionConfig(open_model(photo_run)))
-    outcomes = predictor.predict(as_items(f"memory://{tmp_path.name}"))
+    runner = CaptionRunner(CaptionConfig(open_model(photo_run)))
+    outcomes = runner.run(as_items(f"memory://{tmp_path.name}"))
     assert next(outcomes).caption.caption
     assert 16 <= len(fetched) <= 5 * 16
     assert len(list(outcomes)) + 1 == len(fetched) == 200

@@ -12,11 +12,11 @@ import transformers
 from PIL import Image
 
 import veilcap
-from veilcap.captioning import reporting
-from veilcap.captioning.predictor import Outcome
 from veilcap.models.names import open_model
 from veilcap.models.smolvlm.spec import Kind
 from veilcap.models.vlm.model import PROMPT
+from veilcap.steps import reporting
+from veilcap.steps.outcomes import Outcome
 
 
 @pytest.fixture(params=["words", "tuned", "vlm"])
@@ -118,7 +118,7 @@ def test_a_long_job_tells_its_time(monkeypatch, caplog, total, is_slow, told):
     clock = iter([200 + 8 * (index // 8) + index % 8 / 100 for index in range(100)])
     monkeypatch.setattr(reporting, "monotonic", lambda: next(clock))
     with caplog.at_level("INFO", "veilcap"):
-        list(reporting.reported([Outcome(veilcap.Caption("a", "A dog", 1))] * 100, total, is_slow))
+        list(reporting.reported([Outcome("a")] * 100, total, is_slow))
     assert [told in message for message in caplog.messages] == [True] * bool(told)
     assert ("balanced" in caplog.text) == (total == 9000 and is_slow)
 

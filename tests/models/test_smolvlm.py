@@ -100,7 +100,7 @@ def test_a_caption_does_not_depend_on_its_batch(engines, tiny_default, pictures,
 
 
 def test_given_embeddings_spare_the_image_tower(engines, tiny_default, pictures, monkeypatch):
-    embedder = pickle.loads(pickle.dumps(tiny_default.reranker))
+    embedder = pickle.loads(pickle.dumps(tiny_default.embedder))
     embeddings = embedder.load("cpu", "onnx", "int8").embed_images(pictures)
     assert np.linalg.norm(embeddings, axis=1) == pytest.approx([1] * len(pictures))
     expected = engines["onnx", "int8"].describe(pictures, tiny_default.search, None)

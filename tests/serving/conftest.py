@@ -19,9 +19,6 @@ from programs import program
 from prometheus_client.parser import text_string_to_metric_families
 
 import veilcap
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.pipeline import InputPipeline
-from veilcap.captioning.predictor import Predictor
 from veilcap.index import library
 from veilcap.models.names import open_model
 from veilcap.serving.app import create_app
@@ -29,6 +26,9 @@ from veilcap.serving.library.shelf import Shelf
 from veilcap.serving.limits import Limits
 from veilcap.serving.server import create_server, listen, url_of
 from veilcap.serving.service import Service
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.pipeline import InputPipeline
 
 PATIENCE = 60  # seconds; only a failing test waits so long
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
@@ -94,7 +94,7 @@ class Server:
         listener = stack.enter_context(listen(host, 0, has_token=bool(token)))
         self.url, self.address = url_of(listener), listener.getsockname()[:2]
         config = CaptionConfig(open_model(model), InputPipeline(key=key), ocr=ocr)
-        service = stack.enter_context(Service(Predictor(config, self.engine), Limits(**limits)))
+        service = stack.enter_context(Service(CaptionRunner(config, self.engine), Limits(**limits)))
         self.index, shelf = index, index and stack.enter_context(Shelf(index))
         self._stack, self._server = stack, create_server(create_app(service, token, shelf))
         self._thread = threading.Thread(target=self._server.run, args=[[listener]])

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from veilcap.captioning.reader import Reader
+from veilcap.documents.document import Part
 from veilcap.serving import connections
 
 MIB = 2**20
@@ -147,7 +147,7 @@ def test_large_photos_are_decoded_one_at_a_time(serve, photos, monkeypatch, shar
     monkeypatch.setattr("veilcap.models.backends.hardware.cores", lambda: 2)
     meeting, read, together = (
         threading.Barrier(2, timeout=30 if most == 2 else 0.5),
-        Reader.read,
+        Part.pixels,
         [],
     )
 
@@ -159,7 +159,7 @@ def test_large_photos_are_decoded_one_at_a_time(serve, photos, monkeypatch, shar
             together.append(1)
         return read(*args, **options)
 
-    monkeypatch.setattr(Reader, "read", watched)
+    monkeypatch.setattr(Part, "pixels", watched)
     server = serve(shared_pixels=shared_pixels)
     for connection in [server.begin(photo) for photo in photos[:2]]:
         assert server.answer(connection).status_code == 200

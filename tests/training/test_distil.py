@@ -10,8 +10,8 @@ from PIL import Image
 
 import veilcap
 from veilcap import VeilcapError
-from veilcap.captioning.predictor import Predictor
 from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.steps.caption import CaptionRunner
 from veilcap.training.recipe import load_recipe
 
 QUICK = {"encoder.fine_tune": False, "training.epochs": 1}
@@ -32,13 +32,13 @@ def distil(photo_run, drawings, tmp_path, monkeypatch):
 @pytest.fixture
 def asked(monkeypatch):
     """The photos that each model was given, by the model's name."""
-    names, predict = {}, Predictor.predict
+    names, predict = {}, CaptionRunner.run
 
     def spy(self, items):
         names.setdefault(self.config.model.name, []).extend(item.name for item in items)
         return predict(self, items)
 
-    monkeypatch.setattr(Predictor, "predict", spy)
+    monkeypatch.setattr(CaptionRunner, "run", spy)
     return names
 
 
@@ -89,14 +89,14 @@ def test_labels_are_made_once(distil, asked):
 
 
 def test_a_job_stopped_while_labelling_goes_on(distil, monkeypatch):
-    predict = Predictor.predict
+    predict = CaptionRunner.run
 
     def stopping(self, items):
         yield from predict(self, items[:7])
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        patch.setattr(Predictor, "predict", stopping)
+        patch.setattr(CaptionRunner, "run", stopping)
         distil()
     assert len(labels()) == 7
     assert distil().agreement.labels == len(labels())

@@ -24,11 +24,11 @@ from veilcap.audit.specimens import OTHER_SUFFIXES, SUFFIXES, Specimen
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, read_versioned, require_writable_folder, write_atomic
 from veilcap.base.progress import progress
-from veilcap.captioning.pipeline import GivenKey, InputPipeline
 from veilcap.ciphers import as_array_cipher, cipher_for
 from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.transforms import Transform
 from veilcap.media.decoding import Pixels, as_pixels, encode_picture
+from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.storage.finding import find_sources, is_litter
 from veilcap.storage.sources import Source
 
@@ -99,7 +99,7 @@ class LazyCaptioner:
         """
         if self.model is None or not wanted:
             return None
-        from veilcap.captioning.captioner import load
+        from veilcap.steps.captioner import load
 
         photos = [pixels for pixels, *_ in wanted]
         try:

@@ -107,9 +107,9 @@ def caption(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption photos or ciphertexts."""
-    from veilcap.captioning.config import CaptionConfig
-    from veilcap.captioning.pipeline import InputPipeline
     from veilcap.models.names import open_model
+    from veilcap.steps.config import CaptionConfig
+    from veilcap.steps.pipeline import InputPipeline
 
     if attention:
         require_torch("--attention")

@@ -76,14 +76,14 @@ def evaluate(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption one split of a data set, and score the captions."""
-    from veilcap.captioning.config import CaptionConfig
-    from veilcap.captioning.pipeline import InputPipeline
-    from veilcap.captioning.predictor import Predictor
     from veilcap.ciphers.damage import Damage
     from veilcap.datasets import ReadOptions, read_dataset
     from veilcap.evaluation.evaluate import CONTROL_LABELS, evaluate
     from veilcap.jobs.contract import Policy
     from veilcap.models.names import open_model
+    from veilcap.steps.caption import CaptionRunner
+    from veilcap.steps.config import CaptionConfig
+    from veilcap.steps.pipeline import InputPipeline
 
     if output:
         Policy(overwrite, protected=[data, key, lens, encrypt_with, regions]).check_file(output)
@@ -101,7 +101,7 @@ def evaluate(
         in_use = [*dataset.read_from, *(Path(opened.folder or "", x) for x in opened.own_files())]
         Policy(protected=in_use).refuse_inputs([output], (x.source for x in dataset.examples))
     found = evaluate(
-        Predictor(config),
+        CaptionRunner(config),
         dataset,
         split=split,
         controls=controls,

@@ -36,7 +36,7 @@ def fetch(
         if model:
             model.keep_in_cache()
             model.load(device, backend, precision)  # prepares the graphs
-        if not model or model.uses_embedding:
+        if not model or model.embedder:
             embedder = Embedder.bundled(encoder_data)
             embedder.keep_in_cache()
             embedder.load(device, backend, precision).prepare()

@@ -1,4 +1,4 @@
-"""The commands `index`, `search`, `correct` and `publish`."""
+"""The commands `index`, `search`, `correct`, `corrections`, `publish` and `rescue`."""
 
 import json
 from pathlib import Path
@@ -9,13 +9,17 @@ import typer
 from veilcap.base.errors import VeilcapError
 from veilcap.cli.caption import Format, KeepUncertain, Output, Ray, ray_address
 from veilcap.cli.data_options import Read
-from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish, gather_inputs
+from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish
 from veilcap.cli.model_options import Backend, Device, EncoderData, Precision
 from veilcap.storage.places import locate
+from veilcap.text.printing import printable
 
 IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="What `index` wrote.")]
 Key = Annotated[
     Path | None, typer.Option("--key", metavar="KEYFILE", help="Of the index, and of the vault.")
+]
+TextOrJsonl = Annotated[
+    str, typer.Option("--format", metavar="text|jsonl", help="Lines for people, or JSON Lines.")
 ]
 _DATE = "A year, month or day, such as 2024-05, which counts too."
 
@@ -29,10 +33,17 @@ def index(
         typer.Option("--model", "-m", metavar="M", help="If left out: the last one, or default."),
     ] = None,
     no_ocr: Annotated[bool, typer.Option("--no-ocr", help="Do not read visible text.")] = False,
-    prune: Annotated[bool, typer.Option("--prune", help="Drop the files that are gone.")] = False,
+    prune: Annotated[
+        bool,
+        typer.Option("--prune", help="Drop the files that are gone. Their corrections are kept."),
+    ] = False,
     forget: Annotated[
         list[str] | None,
-        typer.Option(metavar="FOLDER", help="Drop all of a folder that is gone for good."),
+        typer.Option(
+            metavar="NAME",
+            help="Erase a file or a folder from the index for good, with its corrections. Give it "
+            "as results show it, or as a path. May be repeated.",
+        ),
     ] = None,
     files_from: FilesFrom = None,
     ray: Ray = None,
@@ -42,24 +53,29 @@ def index(
     encoder_data: EncoderData = None,
 ) -> None:
     """Make photos or a vault searchable. Given again, it does only what has changed."""
-    from veilcap.captioning.pipeline import InputPipeline
-    from veilcap.ciphers import INPUT_SUFFIXES
-    from veilcap.jobs.contract import Policy
-    from veilcap.jobs.indexing import Indexing, IndexJob
+    from veilcap.jobs.library import build_index
 
-    if not isinstance(path := locate(output), Path):
-        raise VeilcapError(f"{path}: an index is a file on this machine. Copy it when it is done.")
-    only_drops = (prune or forget) and not (inputs or files_from) and path.exists()
-    sources = [] if only_drops else gather_inputs(inputs, files_from, INPUT_SUFFIXES)
-    job = IndexJob(sources, path, Policy(protected=[files_from, key]))
-    options = not no_ocr, prune, forget or (), ray_address(ray), (device, backend, precision)
-    report = job.run(Indexing(model, InputPipeline.load(key), *options, encoder_data))
-    dropped = f"{job.dropped:,} dropped"
-    if only_drops:
-        typer.echo(dropped)
-    else:
-        summary = report.summary("Indexed", "file", path)
+    report = build_index(
+        inputs,
+        output,
+        key=key,
+        model=model,
+        ocr=not no_ocr,
+        prune=prune,
+        forget=forget or (),
+        files_from=files_from,
+        ray=ray_address(ray),
+        device=device,
+        backend=backend,
+        precision=precision,
+        encoder_data=encoder_data,
+    )
+    dropped = f"{report.dropped:,} dropped"
+    if inputs or files_from:
+        summary = report.summary("Indexed", "file", locate(output))
         finish(report, "indexed", f"{summary}; {dropped}" if prune or forget else summary)
+    else:
+        typer.echo(dropped)
 
 
 def search(
@@ -75,17 +91,19 @@ def search(
     after: Annotated[str | None, typer.Option(metavar="DATE", help=_DATE)] = None,
     before: Annotated[str | None, typer.Option(metavar="DATE", help=_DATE)] = None,
     folder: Annotated[
-        str | None, typer.Option(metavar="DIR", help="As names begin, or as a path.")
+        str | None,
+        typer.Option(
+            metavar="DIR",
+            help="List only files in this folder. Give it as results show it, or as a path.",
+        ),
     ] = None,
-    output_format: Annotated[str, typer.Option("--format", metavar="text|jsonl")] = "text",
+    output_format: TextOrJsonl = "text",
     encoder_data: EncoderData = None,
 ) -> None:
     """Find pictures by what they show, or by the words in them."""
     from veilcap.index.library import Index
-    from veilcap.text.printing import printable
 
-    if output_format not in ("text", "jsonl"):
-        raise VeilcapError(f"--format {output_format}: choose text or jsonl")
+    _require_text_or_jsonl(output_format)
     with Index.open(index, key, encoder_data=encoder_data) as opened:
         words = " ".join(query or ())
         hits = opened.search(words, limit, like=like, after=after, before=before, folder=folder)
@@ -108,18 +126,48 @@ def correct(
     overwrite: Annotated[
         bool, typer.Option("--overwrite", help="Also go back to corrections that were replaced.")
     ] = False,
+    take_unverified: Annotated[
+        bool,
+        typer.Option(
+            "--take-unverified",
+            help="Also store the rows that may not be a person's words for that picture.",
+        ),
+    ] = False,
 ) -> None:
     """Store people's captions in an index. They outrank the model's from then on."""
-    from veilcap.captioning.pipeline import InputPipeline
     from veilcap.datasets import ReadOptions
-    from veilcap.index.library import Index
-    from veilcap.jobs import publishing
+    from veilcap.jobs.library import correct_index
 
-    loaded = InputPipeline.load(key).key
-    with Index.open(index, loaded) as opened:
-        report = publishing.correct(opened, file, ReadOptions.parse(read), loaded, overwrite)
+    report = correct_index(
+        index,
+        file,
+        key=key,
+        read=ReadOptions.parse(read),
+        overwrite=overwrite,
+        take_unverified=take_unverified,
+    )
     summary = report.summary("Corrected", "caption", None).replace("already done", "unchanged")
     finish(report, "corrected", summary)
+
+
+def corrections(index: IndexFile, key: Key = None, output_format: TextOrJsonl = "text") -> None:
+    """List people's captions with their earlier versions, also of files that are gone."""
+    from veilcap.index.library import Index
+
+    _require_text_or_jsonl(output_format)
+    with Index.open(index, key) as opened:
+        found = opened.corrections()
+    for entry in found:
+        if output_format == "jsonl":
+            earlier = [version._asdict() for version in entry.earlier]
+            typer.echo(json.dumps(entry._asdict() | {"earlier": earlier}))
+            continue
+        name = printable(entry.file)
+        if entry.caption is not None:
+            state = "file is gone" if entry.gone else "current"
+            typer.echo(f"{name}\t{printable(entry.caption)}\t{state}")
+        for version in entry.earlier:
+            typer.echo(f"{name}\t{printable(version.caption)}\treplaced {version.replaced}")
 
 
 def publish(
@@ -132,14 +180,52 @@ def publish(
     resume: Resume = False,
 ) -> None:
     """Write an index's captions, with people's in place of the model's."""
-    from veilcap.captioning.pipeline import InputPipeline
-    from veilcap.index.library import Index
-    from veilcap.jobs import publishing
-    from veilcap.jobs.contract import Policy
+    from veilcap.jobs.library import publish_index
 
-    loaded, policy = InputPipeline.load(key).key, Policy(overwrite, resume, [index, key])
+    report = publish_index(
+        index,
+        output,
+        format=output_format,
+        key=key,
+        keep_uncertain=keep_uncertain,
+        overwrite=overwrite,
+        resume=resume,
+    )
     place = None if output is None else locate(output)
-    with Index.open(index, loaded) as opened:
-        report = publishing.publish(opened, output_format, place, policy, loaded, keep_uncertain)
     summary = report.summary("Wrote", "sidecar", place) if output_format == "xmp" else None
     finish(report, "published", summary)
+
+
+def rescue(
+    index: Annotated[Path, typer.Argument(metavar="INDEX", help="The damaged index.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="NEW", help="The new index to write.")
+    ],
+    key: Key = None,
+) -> None:
+    """Copy the corrections, and all else that can be read, from a damaged index to a new one."""
+    from veilcap.jobs.library import rescue_index
+
+    rescued = rescue_index(index, output, key=key)
+    summary = (
+        f"Rescued into {output}: corrections {rescued.corrections:,}, pictures {rescued.pictures:,}"
+    )
+    typer.echo(printable(summary))
+    if rescued.damaged:
+        typer.echo(
+            f"Some rows could not be read in: {', '.join(rescued.damaged)}. Run `veilcap index` "
+            "on your photos with the new index, to make again what the models had made.",
+            err=True,
+        )
+    if rescued.may_lack_corrections:
+        typer.echo(
+            "Some corrections, or what ties them to their pictures, may be lost. Give your last "
+            "export to `veilcap correct`, and keep the damaged file.",
+            err=True,
+        )
+        raise typer.Exit(1)
+
+
+def _require_text_or_jsonl(output_format: str) -> None:
+    if output_format not in ("text", "jsonl"):
+        raise VeilcapError(f"--format {output_format}: choose text or jsonl")

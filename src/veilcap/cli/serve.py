@@ -55,9 +55,6 @@ def serve(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption over HTTP, and serve the web page."""
-    from veilcap.captioning.config import CaptionConfig
-    from veilcap.captioning.pipeline import InputPipeline
-    from veilcap.captioning.predictor import Predictor
     from veilcap.index.library import Index
     from veilcap.models.names import open_model
     from veilcap.serving.access import read_token
@@ -65,6 +62,9 @@ def serve(
     from veilcap.serving.library.shelf import Shelf
     from veilcap.serving.server import listen, run
     from veilcap.serving.service import Service
+    from veilcap.steps.caption import CaptionRunner
+    from veilcap.steps.config import CaptionConfig
+    from veilcap.steps.pipeline import InputPipeline
 
     token = read_token(token_file)
     pipeline = InputPipeline.load(key, lens)
@@ -80,5 +80,5 @@ def serve(
             shelf = stack.enter_context(Shelf(stack.enter_context(library)))
         opened = open_model(model, encoder_data)
         config = CaptionConfig(opened, pipeline, device, backend, precision, prompt=prompt, ocr=ocr)
-        service = stack.enter_context(Service(Predictor(config), limits))
+        service = stack.enter_context(Service(CaptionRunner(config), limits))
         run(create_app(service, token, shelf), listener, new_token)

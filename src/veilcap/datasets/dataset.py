@@ -4,12 +4,21 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from veilcap.storage.sources import Source
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
+
+
+class ExportedRow(NamedTuple):
+    """A caption from one of veilcap's own exports, with the cells beside it as they were saved."""
+
+    caption: str
+    check: str
+    edited: str
+    confidence: str | None  # None if the file has no such column
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +29,7 @@ class Example:
     source: Source  # the photo or its ciphertext
     captions: tuple[str, ...]
     split: Split
+    exported: tuple[ExportedRow, ...] = ()  # only where photos were not looked for
 
 
 class Kind(StrEnum):

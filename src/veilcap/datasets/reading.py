@@ -155,9 +155,10 @@ def _references(items: list[Item]) -> list[Example]:
             id = item.entry.id or item.name
             if id in examples and examples[id].source.name != item.name:
                 id = item.name  # the ids restart in each file
-            earlier = examples[id].captions if id in examples else ()
             source = item.entry.source or Source(item.name, item.listing.context.root / item.name)
-            examples[id] = Example(id, source, (*earlier, *captions), "test")
+            earlier = examples.get(id) or Example(id, source, (), "test")
+            exported = earlier.exported + item.entry.exported
+            examples[id] = Example(id, source, (*earlier.captions, *captions), "test", exported)
     return list(examples.values())
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from veilcap.base.files import StrPath
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Predictor
-from veilcap.captioning.reporting import timed
 from veilcap.datasets import Dataset
 from veilcap.datasets.selection import references_of, take_split, usable
+from veilcap.documents.finding import Item
 from veilcap.metrics import Scores, best_constant
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.reporting import timed
 
 BEST_SENTENCE, OTHER_INPUTS = "best_sentence", "other_inputs"
 CONTROL_LABELS = {BEST_SENTENCE: "best single sentence", OTHER_INPUTS: "other photos' inputs"}
@@ -36,7 +36,7 @@ class Evaluation:
 
 
 def evaluate(
-    predictor: Predictor,
+    runner: CaptionRunner,
     dataset: Dataset,
     *,
     split: str = "test",
@@ -46,13 +46,11 @@ def evaluate(
     meteor_data: StrPath | None = None,
 ) -> Evaluation:
     """Each photo is captioned and scored once, against all of its references."""
-    examples, model = take_split(dataset, split, most), predictor.config.model
+    examples, model = take_split(dataset, split, most), runner.config.model
     for_scoring = model.for_scoring
     sentence = choose_best_sentence(dataset, for_scoring, most) if controls else None
     found, failures = {}, {}
-    outcomes = predictor.predict(
-        [Item(example.source.name, example.source) for example in examples]
-    )
+    outcomes = runner.run([Item(example.source.name, example.source) for example in examples])
     shown = timed(outcomes, len(examples), model.is_slow)
     for example, outcome in zip(examples, shown, strict=True):
         if outcome.error:

@@ -2,25 +2,29 @@
 
 import hashlib
 import json
-import logging
-import os
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from functools import cache, partial
+from typing import Any, NamedTuple, Self
 
-from veilcap.captioning.items import at_page
-from veilcap.captioning.predictor import Outcome
-from veilcap.index.database import Connection, Database
-from veilcap.index.entries import FILES, as_blob, from_blob, mark_of
-from veilcap.index.vectors import pack, unpack
-from veilcap.index.words import file_words
-from veilcap.storage.places import address, holds_files, is_missing
+import numpy as np
+
+from veilcap.base.errors import VeilcapError
+from veilcap.ciphers.contract import CipherKey
+from veilcap.documents.document import Document, at_page
+from veilcap.index.connections import Connection
+from veilcap.index.corrections import erase
+from veilcap.index.database import Database
+from veilcap.index.entries import FILES, as_blob, from_blob
+from veilcap.index.hashes import Kind, add_hash, content_hash
+from veilcap.index.lineages import Successions, lineage_of
+from veilcap.index.results import store_results
+from veilcap.media.decoding import Within, as_pixels, encode_picture
+from veilcap.media.signature import turns
+from veilcap.storage.places import address, is_missing
 from veilcap.storage.sources import Fingerprint, Source
 
-log = logging.getLogger(__name__)
-
-_SAME_PICTURE = 0.97  # the cosine of a photo with itself, saved again or with new metadata
 _COPIES = 8  # of a picture, that are looked for when it turns up elsewhere
-_UNUSED = "id NOT IN (SELECT picture FROM files)"
+_HAS_NO_FILE = "id NOT IN (SELECT picture FROM files)"
 
 
 class File(NamedTuple):
@@ -34,160 +38,167 @@ class File(NamedTuple):
     page: int = 1
 
     @classmethod
-    def of(cls, name: str, source: Source) -> "File":
+    def of(cls, name: str, source: Source) -> Self:
         where = address(source.path)
         place = hashlib.sha256(as_blob(where)).hexdigest()[:32]
-        return cls(
-            place, str(source.path) if source.remote else where, name, source.fingerprint(), source
-        )
+        location = str(source.path) if source.remote else where
+        return cls(place, location, name, source.fingerprint(), source)
 
-    def at(self, page: int) -> "File":
+    def at(self, page: int) -> Self:
         place, name = at_page(self.place, page), at_page(self.name, page)
         return self._replace(place=place, name=name, page=page)
 
 
 class Known(NamedTuple):
-    """A file that the index has."""
+    """A file that the index has, or a later page of one."""
 
-    location: bytes
+    name: str
+    location: str
     size: int | None
     stamp: str | None
+    page: int
     picture: int
-    weights: str | None  # of the model that captioned it
-    is_read: bool  # by OCR
+    lineage: int
     content: str
     pages: int
+    was_corrected: bool
+    steps: Mapping[str, str]  # the identity of each step whose result is stored
+
+    def is_current(self, file: File) -> bool:
+        now = file.fingerprint
+        return bool(now.stamp) and (self.size, self.stamp) == (now.size, now.stamp)
+
+
+class Finding(NamedTuple):
+    """What some steps made of one file, or of one page."""
+
+    file: File
+    content: str
+    pages: int
+    results: Mapping[str, Any]
 
 
 class Catalogue:
-    def __init__(self, database: Database) -> None:
-        self.database = database
+    def __init__(self, database: Database, key: CipherKey | None = None) -> None:
+        self.database, self._key = database, key
+        self._successions = Successions(database, ())
 
     def known(self) -> dict[str, Known]:
-        columns = "place, location, size, stamp, picture, weights, text IS NOT NULL, content, pages"
+        """By place."""
+        rows = self.database.rows(
+            "SELECT place, name, location, steps, size, stamp, page, picture, lineage, content, "
+            f"pages, corrections.lineage NOT NULL FROM {FILES}"
+        )
+        parse = cache(json.loads)  # most pictures have had the same steps
         return {
-            row[0]: Known(*row[1:]) for row in self.database.rows(f"SELECT {columns} FROM {FILES}")
+            place: Known._make([from_blob(name), from_blob(location), *rest, parse(steps)])
+            for place, name, location, steps, *rest in rows
         }
-
-    def sizes(self) -> set[int]:
-        return {size for (size,) in self.database.rows("SELECT DISTINCT size FROM files")}
 
     def picture_with(self, content: str) -> int | None:
         rows = self.database.rows("SELECT id FROM pictures WHERE content = ?", content)
         return rows[0][0] if rows else None
 
+    def has_pictures_without_files(self) -> bool:
+        return bool(self.database.rows(f"SELECT 1 FROM pictures WHERE {_HAS_NO_FILE} LIMIT 1"))
+
+    def look_for(self, lineages: Collection[int]) -> None:
+        """Their files have changed or gone, so they may be among the pictures that arrive."""
+        self._successions = Successions(self.database, lineages)
+
     def link(self, found: Sequence[tuple[File, int]]) -> None:
         """Files whose pictures it has. They may have moved, or have swapped names."""
         with self.database.writing() as connection:
-            for file, picture in found:
-                _forget_origins(connection, file, picture)
-            for file, picture in found:
-                _add_file(connection, file, picture)
+            self._successions.found([lineage_of(connection, picture) for _, picture in found])
+            self._place(connection, found)
 
-    def store(
-        self, results: Sequence[tuple[File, Outcome]], model: tuple[str, str] | None, embeds: bool
-    ) -> None:
-        """`model` is the name and identity of what wrote the captions, if they are to be kept.
-
-        Unless the pass `embeds`, a file that has changed meanwhile is left for the next run.
-        """
+    def add(self, findings: Sequence[Finding], steps: Mapping[str, str]) -> None:
+        """Files that are new or have changed. `steps` has the identities of those that ran."""
         with self.database.writing() as connection:
-            for file, outcome in results:
-                assert outcome.details
-                picture, said = self.picture_with(outcome.details.content), outcome.caption
-                if embeds:
-                    picture = picture or _add_picture(connection, file, outcome)
-                    _forget_origins(connection, file, picture)
-                    _add_file(connection, file, picture)
-                if picture is None:
-                    continue
-                if model:
-                    values = said.caption, said.confidence, said.uncertain, *model
-                    connection.execute(
-                        "UPDATE pictures SET caption = ?, confidence = ?, uncertain = ?, "
-                        "model = ?, weights = ?, former = former || ? WHERE id = ?",
-                        [*values, f" {mark_of(said.caption)}", picture],
-                    )
-                if said.text is not None:
-                    query = "UPDATE pictures SET text = ? WHERE id = ?"
-                    connection.execute(query, [said.text, picture])
-                file_words(connection, picture)
+            for file, content, pages, results in findings:
+                picture = self.picture_with(content) or _add_picture(connection, content, pages)
+                store_results(connection, picture, results, steps)
+                self._place(connection, [(file, picture)])
 
-    def away(self) -> dict[int, bytes]:
-        """Corrected pictures whose only known file may be on a disk that is not mounted."""
-        return dict(
-            self.database.rows(f"SELECT id, away FROM pictures WHERE away NOT NULL AND {_UNUSED}")
+    def update(self, findings: Sequence[Finding], steps: Mapping[str, str]) -> None:
+        """Further results for pictures that it has."""
+        with self.database.writing() as connection:
+            for finding in findings:
+                if picture := self.picture_with(finding.content):  # else another job dropped it
+                    store_results(connection, picture, finding.results, steps)
+
+    def drop_replaced(self) -> None:
+        """The pictures that no file holds any more. The last of a corrected lineage stays."""
+        waiting = (
+            "SELECT lineage FROM corrections EXCEPT "
+            "SELECT lineage FROM pictures JOIN files ON picture = id"
         )
+        with self.database.writing() as connection:
+            _drop_pictures(connection, f"{_HAS_NO_FILE} AND lineage NOT IN ({waiting})")
 
-    def unused(self) -> list[int]:
-        return [id for (id,) in self.database.rows(f"SELECT id FROM pictures WHERE {_UNUSED}")]
-
-    def drop(self, places: Sequence[str] = (), corrected: Iterable[int] = ()) -> int:
-        """Those files, and then the pictures that no file holds. Returns the corrections lost.
-
-        A corrected picture waits in case its file comes back, unless it is among `corrected`.
-        """
-        named = "id IN (SELECT value FROM json_each(?))"
-        which = f"FROM pictures WHERE {_UNUSED} AND (correction IS NULL OR {named})"
-        given = [json.dumps(list(corrected))]
+    def drop(self, places: Collection[str], erased: Collection[int] = ()) -> None:
+        """Those files, every picture that no file holds, and the corrections of `erased`."""
         with self.database.writing() as connection:
             connection.executemany("DELETE FROM files WHERE place = ?", ([x] for x in places))
-            [(lost,)] = connection.execute(f"SELECT count(correction) {which}", given)
-            connection.execute(f"DELETE FROM words WHERE rowid IN (SELECT id {which})", given)
-            connection.execute(f"DELETE {which}", given)
-            if places:
-                self.database.note("has traces", "")
-        return int(lost)
+            erase(connection, erased)
+            _drop_pictures(connection, _HAS_NO_FILE)
+            if places or erased:
+                self.database.set_fact("has traces", "")
+
+    def _place(self, connection: Connection, found: Sequence[tuple[File, int]]) -> None:
+        """Names are given out last, when those of the files that have moved are free."""
+        for file, picture in found:
+            query = "SELECT picture FROM files WHERE place = ?"
+            [previous] = connection.execute(query, [file.place]).fetchone() or [None]
+            if previous != picture:
+                has_thumbnail = partial(self._has_thumbnail, file)
+                self._successions.carry_over(connection, picture, previous, has_thumbnail)
+                _drop_origins(connection, file, picture)
+        for file, picture in found:
+            _add_file(connection, file, picture)
+
+    def _has_thumbnail(self, file: File, thumbnail: bytes) -> bool:
+        """By making one as version 1 of the index did."""
+        try:
+            plain = Document(file.name, file.source, self._key).plain()
+            pixels = as_pixels(plain, Within(256), file.page)
+        except VeilcapError:
+            return False
+        turned = map(np.ascontiguousarray, turns(pixels))
+        return any(encode_picture(x, "JPEG", quality=75) == thumbnail for x in turned)
 
 
-def _add_picture(connection: Connection, file: File, outcome: Outcome) -> int:
-    assert outcome.details
-    content, thumbnail, taken = outcome.details
-    run = connection.execute
-    values = [content, outcome.pages, taken, *_inherited(connection, file, outcome)]
-    query = "INSERT INTO pictures (content, pages, taken, correction, former) VALUES (?,?,?,?,?)"
-    picture: int = run(query, values).lastrowid
-    run("INSERT INTO thumbnails VALUES (?, ?)", [picture, thumbnail])
-    if outcome.embedding is not None:
-        run("INSERT INTO embeddings VALUES (?, ?)", [picture, pack(outcome.embedding)])
+def _add_picture(connection: Connection, content: str, pages: int) -> int:
+    query = "INSERT INTO pictures (content, pages) VALUES (?, ?)"
+    picture: int = connection.execute(query, [content, pages]).lastrowid
+    connection.execute("UPDATE pictures SET lineage = id WHERE id = ?", [picture])
+    add_hash(connection, picture, Kind.CONTENT, content_hash(content))
     return picture
 
 
-def _inherited(connection: Connection, file: File, outcome: Outcome) -> tuple[str | None, str]:
-    """The correction and history of the picture that was in this file, if it looks the same."""
-    query = f"SELECT correction, former, vector FROM {FILES} LEFT JOIN embeddings USING (picture)"
-    for correction, former, vector in connection.execute(f"{query} WHERE place = ?", [file.place]):
-        now = outcome.embedding
-        if vector and now is not None and unpack(vector) @ now > _SAME_PICTURE:
-            return correction, former
-        if correction:
-            log.warning(
-                f"warning: {file.name}: now holds another picture. Its correction stays with the "
-                "earlier one, until --prune."
-            )
-    return None, ""
+def _drop_pictures(connection: Connection, which: str) -> None:
+    connection.execute(f"DELETE FROM words WHERE rowid IN (SELECT id FROM pictures WHERE {which})")
+    connection.execute(f"DELETE FROM pictures WHERE {which}")
+    connection.execute(
+        "DELETE FROM hashes WHERE lineage NOT IN "
+        "(SELECT lineage FROM pictures UNION SELECT lineage FROM corrections)"
+    )
 
 
-def _forget_origins(connection: Connection, file: File, picture: int) -> None:
+def _drop_origins(connection: Connection, file: File, picture: int) -> None:
     """Where a picture was before it moved to this file."""
-    run = connection.execute
-    if run("SELECT picture FROM files WHERE place = ?", [file.place]).fetchone() == (picture,):
-        return
-    query = "SELECT place, location FROM files WHERE picture = ? AND place != ? LIMIT ?"
-    for place, location in run(query, [picture, file.place, _COPIES]).fetchall():
+    query = f"SELECT place, location FROM {FILES} WHERE lineage = ? AND place != ? LIMIT ?"
+    values = lineage_of(connection, picture), file.place, _COPIES
+    for place, location in connection.execute(query, values).fetchall():
         # One location at two places is a URL whose signature was renewed.
-        if (before := from_blob(location)) == file.location or is_missing(before):
-            run("DELETE FROM files WHERE place = ?", [place])
-            if not (file.source.remote or holds_files(os.path.dirname(before))):  # noqa: PTH120
-                query = "UPDATE pictures SET away = ? WHERE id = ? AND correction NOT NULL"
-                run(query, [location, picture])
+        is_renewed = from_blob(location) == file.location and place[:32] != file.place[:32]
+        if is_renewed or is_missing(from_blob(location)):
+            connection.execute("DELETE FROM files WHERE place = ?", [place])
 
 
 def _add_file(connection: Connection, file: File, picture: int) -> None:
     """A place keeps its first name, so that old exports still mean the same files."""
-    run, about = connection.execute, (*file.fingerprint[:2], picture)
-    location = as_blob(file.location)
-    run("UPDATE pictures SET away = NULL WHERE id = ? AND away = ?", [picture, location])
+    run, about = connection.execute, (file.fingerprint.size, file.fingerprint.stamp, picture)
     query = "UPDATE files SET size = ?, stamp = ?, picture = ? WHERE place = ?"
     if run(query, [*about, file.place]).rowcount:
         pages = "(SELECT pages FROM pictures WHERE id = ?2)"  # it may have had more
@@ -196,6 +207,6 @@ def _add_file(connection: Connection, file: File, picture: int) -> None:
         return
     paths = file.location, f"{file.location}#{file.place[:8]}"
     for name in (file.name, *(at_page(path, file.page) for path in paths)):  # the first free
-        values = file.place, location, as_blob(name), *about, file.page
+        values = file.place, as_blob(file.location), as_blob(name), *about, file.page
         if run("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", values).rowcount:
             return

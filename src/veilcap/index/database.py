@@ -1,82 +1,52 @@
-"""The index's file: SQLite, or SQLCipher under a key that is derived from the user's."""
+"""An open index: its transactions, and bringing an earlier version up to date.
 
-import os
+It uses a rollback journal and no write-ahead log. Between transactions all is therefore in the one
+file, which can be copied, and a reader needs no permission to write.
+"""
+
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import sqlcipher3
 
-from veilcap.base.errors import FatalError, FormatError, VeilcapError, WrongKeyError, check_version
+from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError, check_version
 from veilcap.base.files import write_atomic
 from veilcap.ciphers.contract import CipherKey
-
-VERSION = 1
-_APPLICATION_ID = int.from_bytes(b"vcap")
-_PLAIN_HEADER = b"SQLite format 3\0"
-_LONGEST_WAIT = 60  # seconds, for another writer's transaction
-
-Connection = Any
+from veilcap.index import migrations
+from veilcap.index.connections import Connection, connect, explained, key_of, may_write
+from veilcap.index.migrations import APPLICATION_ID, VERSION
 
 
 class Database:
     """One connection, at which threads take turns. Other processes may read and write meanwhile."""
 
     def __init__(self, path: Path, key: CipherKey | None, *, create: bool = False) -> None:
-        """With `create`, a file that is missing or empty becomes a new index."""
-        self.path, self._turn = path, threading.RLock()
-        if create and not path.exists():  # SQLite gives its side files this one's mode
-            write_atomic(path, b"", overwrite=False, private=key is not None)
-        if not path.is_file():
-            raise VeilcapError(f"{path}: is not an index file. `veilcap index` makes one.")
-        with path.open("rb") as file:
-            head = file.read(len(_PLAIN_HEADER))
-        self.is_encrypted = head != _PLAIN_HEADER and key is not None
-        if head not in (b"", _PLAIN_HEADER) and key is None:
-            raise VeilcapError(f"{path}: is an encrypted index, or no index at all. Pass --key.")
-        # On a read-only disk, SQLite cannot make the side files that it reads through.
-        frozen = not (os.access(path.resolve().parent, os.W_OK) or Path(f"{path}-wal").exists())
-        address = path.absolute().as_uri() + ("?immutable=1" if frozen else "?mode=rw")
-        with self._explained():
-            self._connection = sqlcipher3.connect(
-                address, _LONGEST_WAIT, isolation_level=None, check_same_thread=False, uri=True
-            )
-            try:
-                self._prepare(key if self.is_encrypted else None, create)
-            except BaseException:
-                self.close()
-                raise
+        """With `create`, a missing index is an empty one in memory, until `put_on_disk`."""
+        self.path, self._key, self._turn = path, key, threading.RLock()
+        self._copied_at: tuple[int, int] | None = None
+        self.is_on_disk = not create or (path.exists() and path.stat().st_size > 0)
+        self.is_encrypted = key is not None
+        with explained(path):
+            if self.is_on_disk:
+                self._connection = self._open_file()
+            else:
+                self._connection = _prepared(connect(None, None))
+                migrations.create(self._connection)
 
-    def _prepare(self, key: CipherKey | None, create: bool) -> None:
-        run = self._connection.execute
-        if key:
-            run("PRAGMA cipher_log_level = NONE")
-            run(f'''PRAGMA key = "x'{key.secret_for("veilcap index").hex()}'"''')
-            run("PRAGMA cipher_compatibility = 4")  # so that a later default cannot lock us out
-        try:
-            [(tables,)] = run("SELECT count(*) FROM sqlite_schema")
-        except sqlcipher3.DatabaseError as error:
-            if key and "not a database" in str(error):
-                raise WrongKeyError(f"{self.path}: wrong key, or it is not an index") from None
-            raise
-        # Temporary files would not be encrypted.
-        for setting in ("temp_store = MEMORY", "secure_delete = ON", "foreign_keys = ON"):
-            run(f"PRAGMA {setting}")
-        run("PRAGMA cache_size = -131072")  # in KiB; a page that is not in it is decrypted again
-        if create and not tables:
-            if key:
-                self.path.chmod(0o600)
-            run("PRAGMA journal_mode = WAL")  # readers need not wait for the writer
-            schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
-            self._connection.executescript(
-                f"BEGIN IMMEDIATE; {schema} PRAGMA application_id = {_APPLICATION_ID}; "
-                f"PRAGMA user_version = {VERSION}; COMMIT;"
-            )
-        if run("PRAGMA application_id").fetchone() != (_APPLICATION_ID,):
-            raise FormatError(f"{self.path}: is not a veilcap index, and was left as it is")
-        check_version(self.path, run("PRAGMA user_version").fetchone()[0], VERSION)
+    def put_on_disk(self) -> None:
+        """Make the file, or join the job that has made it meanwhile. Nothing in memory is kept."""
+        if self.is_on_disk:
+            return
+        with suppress(VeilcapError):  # it exists by now
+            write_atomic(self.path, b"", overwrite=False, private=self.is_encrypted)
+        if self.is_encrypted:
+            self.path.chmod(0o600)  # SQLite gives the journal the same mode
+        with self._turn, explained(self.path):
+            self._replace_connection(self._open_file(create=True))
+            self.is_on_disk = True
 
     def close(self) -> None:
         with self._turn:
@@ -84,7 +54,9 @@ class Database:
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
-        with self._turn, self._explained():
+        with self._turn, explained(self.path):
+            if self._copied_at and self._copied_at != self._stamp():
+                self._replace_connection(self._open_file())
             yield self._connection
 
     def rows(self, query: str, *values: object) -> list[Any]:
@@ -94,34 +66,93 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """All of the block's changes are stored, or none."""
-        with self.reading() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
-            yield connection
+        with self.reading() as connection:
+            if connection.in_transaction:  # the outer block stores them
+                yield connection
+                return
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                yield connection
 
     def fact(self, name: str) -> str | None:
         rows = self.rows("SELECT value FROM facts WHERE name = ?", name)
         return rows[0][0] if rows else None
 
-    def note(self, name: str, value: str) -> None:
+    def set_fact(self, name: str, value: str) -> None:
         if self.fact(name) != value:
             self.rows("INSERT OR REPLACE INTO facts VALUES (?, ?)", name, value)
 
     def scrub(self) -> None:
-        """Write everything anew, so that no word list, free page or log holds what was deleted."""
+        """Write everything anew, so that no word list or free page holds what was deleted."""
         if self.fact("has traces") is None:
             return
         self.rows("INSERT INTO words (words) VALUES ('rebuild')")
         self.rows("VACUUM")
-        if self.rows("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            raise FatalError(
-                f"{self.path}: another program keeps reading it, so what was dropped may still "
-                "lie in its log. Close that program, and prune again."
-            )
         self.rows("DELETE FROM facts WHERE name = 'has traces'")
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _replace_connection(self, connection: Connection) -> None:
+        self._connection.close()
+        self._connection = connection
+
+    def _stamp(self) -> tuple[int, int]:
+        """What tells that a file which was copied into memory has changed."""
+        status = self.path.stat()
+        return status.st_mtime_ns, status.st_size
+
+    def _open_file(self, create: bool = False) -> Connection:
+        key = key_of(self.path, self._key)
+        self.is_encrypted, self._copied_at = key is not None, None
+        if not may_write(self.path):
+            return self._open_read_only(key)
+        connection = connect(self.path, key)
         try:
-            yield
-        except sqlcipher3.Error as error:
-            raise FatalError(f"{self.path}: the index cannot be used ({error})") from None
+            if create:
+                migrations.create(connection)
+            if self._version(connection) < VERSION:
+                migrations.upgrade(connection)
+            return _prepared(connection)
+        except BaseException:
+            connection.close()
+            raise
+
+    def _open_read_only(self, key: CipherKey | None) -> Connection:
+        """A file of an earlier version stays as it is, and a copy in memory is upgraded."""
+        # Version 1 has a write-ahead log. If there is none, SQLite reads it without making one
+        # only on our word that it does not change.
+        has_log = Path(f"{self.path}-wal").exists()
+        stamp = self._stamp()
+        with closing(connect(self.path, key, "mode=ro" if has_log else "immutable=1")) as stored:
+            stored.execute("PRAGMA writable_schema = ON")  # or a transaction under way is an error
+            if self._version(stored) == VERSION:
+                return _prepared(connect(self.path, key, "mode=ro"))
+            copy = connect(None, None)
+            migrations.copy_tables(stored, copy, lambda x: stored.execute(f"SELECT * FROM {x}"))
+        migrations.upgrade(copy)
+        copy.execute("PRAGMA query_only = ON")
+        self._copied_at = stamp
+        return copy
+
+    def _version(self, connection: Connection) -> int:
+        return read_version(connection, self.path, self.is_encrypted)
+
+
+def read_version(connection: Connection, path: Path, is_encrypted: bool) -> int:
+    """Refuses a wrong key, another program's database, and a later release's index."""
+    try:
+        [(application,)] = connection.execute("PRAGMA application_id")
+    except sqlcipher3.DatabaseError as error:
+        if is_encrypted and "not a database" in str(error):
+            raise WrongKeyError(f"{path}: wrong key, or it is not an index") from None
+        raise
+    if application != APPLICATION_ID:
+        raise FormatError(f"{path}: is not a veilcap index, and was left as it is")
+    [(version,)] = connection.execute("PRAGMA user_version")
+    check_version(path, version, VERSION)
+    return int(version)
+
+
+def _prepared(connection: Connection) -> Connection:
+    connection.execute("PRAGMA foreign_keys = ON")
+    # In KiB. A page that is not in the cache is decrypted again.
+    connection.execute("PRAGMA cache_size = -131072")
+    return connection

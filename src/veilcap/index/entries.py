@@ -1,6 +1,5 @@
 """What an index says of a file, and the filters that pick files."""
 
-import hashlib
 import os
 import re
 from dataclasses import dataclass
@@ -10,9 +9,9 @@ from typing import Any, NamedTuple
 
 from veilcap.base.errors import VeilcapError
 from veilcap.storage.url import is_url
-from veilcap.text.printing import printable
 
-FILES = "files JOIN pictures ON pictures.id = files.picture"
+WITH_CORRECTIONS = "LEFT JOIN corrections USING (lineage)"
+FILES = f"files JOIN pictures ON pictures.id = files.picture {WITH_CORRECTIONS}"
 COLUMNS = "name, id, caption, correction, confidence, uncertain, model, text, taken"
 
 
@@ -84,11 +83,6 @@ def _period(option: str, given: str | date) -> str:
 
 def one_line(caption: str) -> str:
     return " ".join(caption.encode(errors="replace").decode().replace("\0", "").split())
-
-
-def mark_of(caption: str | None) -> str:
-    """As `former` holds a caption: equal for all the ways in which an export spells it."""
-    return hashlib.sha256(printable(one_line(caption or "")).encode()).hexdigest()[:12]
 
 
 def as_blob(name: str) -> bytes:

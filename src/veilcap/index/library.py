@@ -13,26 +13,26 @@ import numpy as np
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Inputs, as_items, at_page
-from veilcap.captioning.pipeline import GivenKey, InputPipeline
-from veilcap.captioning.predictor import Predictor
-from veilcap.captioning.reader import Reader
-from veilcap.ciphers import unsealed
+from veilcap.documents.document import Document, at_page
+from veilcap.documents.finding import Inputs, as_items
+from veilcap.index.corrections import ConflictError as ConflictError
+from veilcap.index.corrections import Corrected, Corrections, Version
 from veilcap.index.database import Database
-from veilcap.index.entries import COLUMNS, FILES, Filter, Hit, from_blob, mark_of, one_line
+from veilcap.index.entries import COLUMNS, FILES, WITH_CORRECTIONS, Filter, Hit, from_blob
 from veilcap.index.vectors import Floats, Vectors, unpack
-from veilcap.index.words import Matches, file_words, match_words
-from veilcap.media.decoding import encode_picture
-from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
-from veilcap.models.smolvlm.embedder import Embedder, EmbedderEngine
+from veilcap.index.words import Matches, match_words
+from veilcap.media.decoding import Within, encode_picture
+from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
+from veilcap.steps.embedding import EmbeddingStep
+from veilcap.steps.pipeline import GivenKey, InputPipeline
+from veilcap.steps.runner import Runner
 from veilcap.storage.places import locate
 from veilcap.storage.sources import Source
 
 # The least cosines of a hit, with words and with a picture. See benchmarks/search_quality.py.
 FITS, ALIKE = 0.085, 0.6
 _RIVAL = 0.03  # if the best picture fits, so do those this close to it
-_LARGE = 1600  # pixels a side
+_LARGE = Within(1600)
 _LOOKED_UP = 256  # pictures at once
 
 
@@ -54,7 +54,7 @@ class Index:
         require_same_space(database, embedder)
         self.database, self._pipeline, self._embedder = database, pipeline, embedder
         self._vectors, self._loading = Vectors(database), threading.Lock()
-        self._engine: EmbedderEngine | None = None
+        self._loaded_embedder: LoadedEmbedder | None = None
 
     @classmethod
     def open(
@@ -99,7 +99,7 @@ class Index:
         if like is None:
             with self.database.reading() as connection:
                 matches = match_words(connection, query)
-            ranked = self._rank(self._loaded().inner.embed_texts([query])[0], FITS, matches)
+            ranked = self._rank(self._loaded().embed_texts([query])[0], FITS, matches)
         else:
             found = self._rank(self._embedding_of(like), ALIKE, Matches({}, set()))
             ranked = (x for x in found if not (isinstance(like, int) and x[0] == like))
@@ -111,7 +111,8 @@ class Index:
         """Some files, the latest taken first; and how many pass the filter."""
         where, values = (only or Filter()).as_sql()
         [(total,)] = self.database.rows(f"SELECT count(*) FROM {FILES} WHERE {where}", *values)
-        in_order = "pictures CROSS JOIN files ON id = picture"  # which makes SQLite use the index
+        # CROSS makes SQLite go through the pictures in the order of its index.
+        in_order = f"pictures CROSS JOIN files ON id = picture {WITH_CORRECTIONS}"
         query = f"SELECT {COLUMNS} FROM {in_order} WHERE {where} ORDER BY taken DESC, id"
         window = -1 if limit is None else limit, offset
         rows = self.database.rows(f"{query} LIMIT ? OFFSET ?", *values, *window)
@@ -134,42 +135,67 @@ class Index:
 
     def picture(self, id: int) -> bytes:
         """A larger JPEG file; or the thumbnail, if no file with that content is within reach."""
-        reader = Reader(self._embedder.takes, _LARGE, self._pipeline, keep_shape=True)
-        for location, content, page in self._about(
-            id, f"SELECT location, content, page FROM {FILES} WHERE id = ?"
-        ):
-            with suppress(VeilcapError):
-                source = Source("the picture", locate(from_blob(location))).loaded()
-                source = unsealed(source, self._pipeline.key)
-                if at_page(source.digest(), page) == content:
-                    pixels = reader.read(source, source.name, page=page)
-                    return encode_picture(np.asarray(pixels), "JPEG")
+        with suppress(VeilcapError):
+            document, page = self._document(id)
+            return encode_picture(document.part(page).pixels(_LARGE), "JPEG")
         return self.thumbnail(id)
 
-    def correct(self, captions: Mapping[int, str | None]) -> None:
-        """Store people's captions, by id: all of them or none. None gives the model's back."""
-        with self.database.writing() as connection:
-            for id, caption in captions.items():
-                [(before,)] = self._about(id, "SELECT correction FROM pictures WHERE id = ?")
-                if len(text := one_line(caption or "")) > MAX_CAPTION_CHARACTERS:
-                    raise VeilcapError(
-                        f"a caption has at most {MAX_CAPTION_CHARACTERS:,} characters"
-                    )
-                query = "UPDATE pictures SET correction = ?, former = former || ? WHERE id = ?"
-                connection.execute(
-                    query, [text or None, f"!{mark_of(before)}" if before else "", id]
-                )
-                file_words(connection, id)
+    def original(self, id: int) -> bytes:
+        """The whole file that holds the picture, byte for byte, and decrypted if age sealed it."""
+        return self._document(id)[0].plain().read()
+
+    def correct(
+        self,
+        captions: Mapping[int, str | None],
+        *,
+        expected: Mapping[int, str | None] | None = None,
+    ) -> None:
+        """Store people's captions, by id: all of them or none. None gives the model's back.
+
+        `expected` has, by id, the correction that the caller last saw, or None if it saw none.
+        If there is another by now, `ConflictError` is raised.
+        """
+
+        def by_lineage(texts: Mapping[int, str | None]) -> dict[int, str | None]:
+            return {self._lineage_of(id): text for id, text in texts.items()}
+
+        with self.database.writing():  # so that no job drops a picture in between
+            Corrections(self.database).store(by_lineage(captions), by_lineage(expected or {}))
+
+    def history(self, id: int) -> list[Version]:
+        """The picture's earlier corrections, newest first."""
+        return Corrections(self.database).history(self._lineage_of(id))
+
+    def corrections(self) -> list[Corrected]:
+        """Every file that was ever corrected, and the corrections whose files are gone."""
+        return Corrections(self.database).all()
+
+    def _document(self, id: int) -> tuple[Document, int]:
+        """A file that still holds the picture, and its page there."""
+        query = f"SELECT name, location, content, page FROM {FILES} WHERE id = ?"
+        for name, location, content, page in self._about(id, query):
+            try:
+                source = Source(from_blob(name), locate(from_blob(location)))
+                document = Document(source.name, source, self._pipeline.key)
+                if at_page(document.content_hash(), page) == content:
+                    return document, page
+                cause = f"{from_blob(name)}: has changed since it was indexed"
+            except VeilcapError as error:
+                cause = str(error)
+        raise VeilcapError(cause)
 
     def _about(self, id: int, query: str) -> list[tuple[Any, ...]]:
         if not (0 < id < 2**63 and (rows := self.database.rows(query, id))):
             raise UnknownPictureError(f"the index has no picture {id}")
         return rows
 
-    def _loaded(self) -> EmbedderEngine:
+    def _lineage_of(self, id: int) -> int:
+        return int(self._about(id, f"SELECT lineage FROM {FILES} WHERE id = ?")[0][0])
+
+    def _loaded(self) -> LoadedEmbedder:
         with self._loading:
-            self._engine = self._engine or self._embedder.load("cpu")
-            return self._engine
+            self._loaded_embedder = self._loaded_embedder or self._embedder.load("cpu")
+            return self._loaded_embedder
 
     def _embedding_of(self, like: Inputs | int) -> Floats | None:
         if isinstance(like, int):
@@ -178,11 +204,12 @@ class Index:
             return unpack(rows[0][0]) if rows else None
         if len(items := as_items(like)) != 1:
             raise VeilcapError(f"--like takes one picture, and got {len(items):,}")
-        predictor = Predictor(CaptionConfig(self._embedder, self._pipeline), self._loaded())
-        [outcome] = predictor.predict(items)
+        step = EmbeddingStep(self._embedder, loaded=self._loaded())
+        [outcome] = Runner([step], self._pipeline).run(items)
         if outcome.error:
             raise outcome.error
-        return outcome.embedding
+        embedding: Floats | None = outcome.results[step.name]
+        return embedding
 
     def _rank(
         self, embedding: Floats | None, least: float, matches: Matches

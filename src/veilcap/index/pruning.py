@@ -1,65 +1,208 @@
-"""Dropping the files that are gone, and none whose disk may only be unmounted."""
+"""Files that are gone: naming them, dropping them, and erasing them with their corrections."""
 
 import logging
-from collections import Counter
-from collections.abc import Collection, Sequence
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 from veilcap.base.errors import VeilcapError
-from veilcap.index.catalogue import Catalogue, File
-from veilcap.index.entries import folder_prefixes, from_blob
+from veilcap.documents.document import at_page
+from veilcap.index.catalogue import Catalogue, File, Known
+from veilcap.index.corrections import Corrections
 from veilcap.storage.places import holds_files, is_missing
 from veilcap.storage.url import is_url
+from veilcap.text.printing import printable
 
 log = logging.getLogger(__name__)
 
+_NAMED_OF_A_FOLDER = 5  # files, if the whole of it is missing
+
+
+def missing_locations(
+    known: Mapping[str, Known], listed: Collection[File], with_corrected: bool
+) -> set[str]:
+    """Of the files below the folders that were listed; if asked, also of corrected local ones."""
+    present = {file.location for file in listed}
+    roots = tuple({_root_of(file) for file in listed})
+    unlisted = {
+        file.location
+        for file in known.values()
+        if file.location not in present
+        and (
+            file.location.startswith(roots)
+            or (with_corrected and file.was_corrected and not is_url(file.location))
+        )
+    }
+    return set(filter(is_missing, unlisted))
+
+
+def name_missing(files: Iterable[Known]) -> None:
+    """Each by its name, unless its whole folder is gone."""
+    by_folder = _by_folder(files)
+    for folder, names in by_folder.items():
+        if is_url(folder) or holds_files(folder) or len(names) <= _NAMED_OF_A_FOLDER:
+            for name in names:
+                log.warning(f"warning: {name}: is in the index, but the file is missing.")
+        else:
+            log.warning(f"warning: {folder}: is missing or empty. It held {_some(names)}.")
+    if by_folder:
+        log.warning("Missing files stay in the index until you pass --prune.")
+
+
+def name_kept(catalogue: Catalogue, known_before: Collection[int] = ()) -> None:
+    """The corrections that have lost their files, but for those of the lineages `known_before`."""
+    kept = [x for x in Corrections(catalogue.database).kept() if x.lineage not in known_before]
+    for correction in kept:
+        log.warning(
+            f"{correction.name}: no file holds this picture now. Its correction is kept in case "
+            "it comes back."
+        )
+    if kept:
+        log.warning(
+            "Such corrections stay out of search and exports. `veilcap corrections` shows them. To "
+            "erase one for good, run `veilcap index -o INDEX --forget NAME` with the name above."
+        )
+
 
 def prune(catalogue: Catalogue, present: Collection[File]) -> int:
-    """Returns how many files went. Those that are `present` were just seen."""
-    places = {file.place for file in present}
+    """Drop the files that are gone, and return how many. Those that are `present` were just seen.
+
+    A folder that is missing or empty may be a disk that is not mounted, so its files stay.
+    """
+    locations = {file.location for file in present}
     listed = {_folder_of(file.location) for file in present if file.source.remote}
     is_there = cache(lambda folder: folder in listed or holds_files(folder))
-    waiting = Counter[str]()
-
-    def is_gone(stored: bytes) -> bool:
-        if not is_missing(location := from_blob(stored)):
-            return False
-        folder = _folder_of(location)
-        waiting[folder] += not is_there(folder)
-        return is_there(folder)
-
-    known = catalogue.known()
-    gone = [x for x in known if x not in places and is_gone(known[x].location)]
-    catalogue.drop(gone)
-    spared = {picture for picture, location in catalogue.away().items() if not is_gone(location)}
-    for folder, count in (+waiting).items():
+    is_gone = cache(is_missing)  # a document's pages share their location
+    missing = {
+        place: file
+        for place, file in catalogue.known().items()
+        if file.location not in locations and is_gone(file.location)
+    }
+    gone = {place: x for place, x in missing.items() if is_there(_folder_of(x.location))}
+    for folder, names in _by_folder(x for place, x in missing.items() if place not in gone).items():
         log.warning(
-            f"warning: {folder}: is missing or empty, as an unmounted disk is, so its {count:,} "
-            "files stay. If it is gone for good, name it with --forget."
+            f"warning: {folder}: is missing or empty, as a disk that is not mounted would be, so "
+            f"these stay in the index: {_some(names)}."
         )
-    _finish(catalogue, catalogue.drop(corrected=set(catalogue.unused()) - spared))
-    return len(gone)
+    dropped = _drop(catalogue, gone, ())
+    name_kept(catalogue)
+    return dropped
 
 
-def forget(catalogue: Catalogue, folders: Sequence[str]) -> int:
-    """Drop all that the index has from these folders. Returns how many files went."""
-    known, away = catalogue.known(), catalogue.away()
-    prefixes = tuple(folder_prefixes(folder)[1] for folder in folders)
-    locations = [*(x.location for x in known.values()), *away.values()]
-    for folder, prefix in zip(folders, prefixes, strict=True):
-        if not (folder and any(location.startswith(prefix) for location in locations)):
-            raise VeilcapError(f"--forget {folder}: the index has no file from such a folder")
-    gone = {place: x.picture for place, x in known.items() if x.location.startswith(prefixes)}
-    pictures = [picture for picture, location in away.items() if location.startswith(prefixes)]
-    _finish(catalogue, catalogue.drop(list(gone), [*gone.values(), *pictures]))
-    return len(gone)
+class _Held(NamedTuple):
+    """A file or page that the index has, or one that last held a corrected picture."""
+
+    name: str
+    location: str
+    lineage: int
+    place: str | None
 
 
-def _finish(catalogue: Catalogue, corrections: int) -> None:
-    if corrections:
-        log.warning(f"Corrections that went with their pictures: {corrections:,}")
+def forget(catalogue: Catalogue, targets: Sequence[str]) -> int:
+    """Erase all that the index has of these files and folders. Returns how many files went."""
+    known, corrections = catalogue.known(), Corrections(catalogue.database)
+    kept = corrections.kept()
+    held = [_Held(x.name, x.location, x.lineage, place) for place, x in known.items()]
+    held += [_Held(*file, x.lineage, None) for x in kept for file in x.files]
+    by_label = {x.name: x.lineage for x in kept if "#earlier=" in x.name}
+
+    chosen: list[_Held] = []
+    for target in targets:
+        labelled = [lineage for x, lineage in by_label.items() if _spelling(x) == _spelling(target)]
+        chosen += [_Held(target, "", x, None) for x in labelled] or _meant_by(target, held)
+    gone = {x.place: known[x.place] for x in chosen if x.place}
+    copies = {x.lineage: x.name for place, x in known.items() if place not in gone}
+    corrected = corrections.lineages()
+    names = {x.lineage: x.name for x in chosen if x.lineage in corrected}
+
+    dropped = _drop(catalogue, gone, names.keys() - copies.keys())
+    for lineage, name in names.items():
+        if lineage in copies:
+            log.warning(f"{name}: its correction remains with its copy, {copies[lineage]}.")
+        else:
+            log.info(f"{name}: its correction is erased, with all earlier versions.")
+    return dropped
+
+
+def _meant_by(target: str, held: Sequence[_Held]) -> list[_Held]:
+    """`target` is a file or a folder, by its name in results or by its path or URL."""
+    meanings: dict[str, list[_Held]] = defaultdict(list)  # by the path that it would stand for
+    written, separator, page = target.rpartition("#page=")
+    if not (separator and page.isdecimal()):
+        written, page = target, ""
+    name = _spelling(written.replace(os.sep, "/").rstrip("/"))
+    path = _spelling(written.rstrip("/") if is_url(written) else os.path.abspath(written))  # noqa: PTH100
+    for each in held if written else ():
+        file_name, _, own_page = each.name.partition("#page=")
+        if page and page != (own_page or "1"):
+            continue
+        file_name, location = _spelling(file_name), _spelling(each.location)
+        if _is_within(location, path):
+            meanings[path].append(each)
+        if _is_within(file_name, name):
+            below = len(file_name) - len(name)
+            meanings[location[: len(location) - below]].append(each)
+    if len(meanings) > 1:
+        choices = ", or ".join(at_page(x, int(page or 1)) for x in sorted(meanings))
+        raise VeilcapError(
+            f"--forget {target}: could mean {choices}. Nothing was erased. Give the whole path."
+        )
+    if not meanings:
+        alike = sorted({x.name for x in held if name and f"/{name}" in f"/{_spelling(x.name)}"})
+        advice = f" It has these, whose names are like it: {_some(alike)}." if alike else ""
+        raise VeilcapError(
+            f"--forget {target}: nothing was erased, since the index has no file or folder of that "
+            f"name or path.{advice}"
+        )
+    [found] = meanings.values()
+    return found
+
+
+def _drop(catalogue: Catalogue, files: Mapping[str, Known], erased: Collection[int]) -> int:
+    corrections = Corrections(catalogue.database)
+    corrections.note_files()  # or a correction would be left without a name
+    catalogue.drop(files, erased)
+    corrections.note_files()  # or it would keep the name of a copy that was dropped
+    first_pages = {file.location: file.name for file in reversed(_in_order(files.values()))}
+    for name in sorted(first_pages.values()):
+        log.info(f"{name}: dropped from the index.")
     catalogue.database.scrub()
+    return len(files)
+
+
+def _in_order(files: Iterable[Known]) -> list[Known]:
+    return sorted(files, key=lambda file: (file.location, file.page))
+
+
+def _by_folder(files: Iterable[Known]) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for file in _in_order(files):
+        if file.page == 1:
+            names[_folder_of(file.location)].append(file.name)
+    return names
+
+
+def _some(names: Sequence[str]) -> str:
+    more = len(names) - _NAMED_OF_A_FOLDER
+    return ", ".join(names[:_NAMED_OF_A_FOLDER]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _spelling(text: str) -> str:
+    """Equal for a name and for how the text format, or another system, spells it."""
+    return unicodedata.normalize("NFC", printable(text))
+
+
+def _is_within(text: str, prefix: str) -> bool:
+    return text == prefix or text.startswith((f"{prefix}/", f"{prefix}{os.sep}"))
+
+
+def _root_of(file: File) -> str:
+    """The folder that was given, with its separator; or the one that holds a file given alone."""
+    return file.location[: -len(file.source.name)]
 
 
 def _folder_of(location: str) -> str:

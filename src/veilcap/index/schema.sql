@@ -1,4 +1,6 @@
--- Version 1. A picture is known by its content, and any number of files may hold it.
+-- Version 2. A picture is known by its file's content, and any number of files may hold it.
+-- When a file is turned or gets new metadata, it holds a new picture of the same lineage.
+-- People's corrections belong to the lineage, and so they stay.
 
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
@@ -11,13 +13,12 @@ CREATE TABLE pictures (
     confidence REAL,
     uncertain INTEGER NOT NULL DEFAULT 0,
     model TEXT,
-    weights TEXT,                          -- the model's identity
-    former TEXT NOT NULL DEFAULT '',       -- hashes of earlier captions: a model's after ' ', a person's after '!'
-    correction TEXT,                       -- a person's
     text TEXT,                             -- what OCR read; NULL if it has not run
-    away BLOB                              -- where it was too, in a folder that may be unmounted
+    lineage INTEGER NOT NULL DEFAULT 0,    -- the id of the first picture of its lineage
+    steps TEXT NOT NULL DEFAULT '{}'       -- JSON: the identity of each step whose result is stored
 );
 CREATE INDEX newest_first ON pictures (taken DESC, id);
+CREATE INDEX pictures_of_lineage ON pictures (lineage);
 
 CREATE TABLE files (
     place TEXT PRIMARY KEY,      -- a hash of the address, since a URL's query may hold a secret
@@ -30,7 +31,7 @@ CREATE TABLE files (
 ) WITHOUT ROWID;
 CREATE INDEX files_of_picture ON files (picture);
 
--- Apart, so that loading either does not read the other.
+-- Large results lie apart, so that loading one kind does not read the others.
 CREATE TABLE embeddings (
     picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
     vector BLOB NOT NULL  -- little-endian float16, of length 1. A blank picture has no row
@@ -39,10 +40,49 @@ CREATE TABLE thumbnails (
     picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
     jpeg BLOB NOT NULL
 );
+CREATE TABLE signatures (
+    picture INTEGER PRIMARY KEY REFERENCES pictures ON DELETE CASCADE,
+    signature BLOB NOT NULL  -- see media/signature.py
+);
+-- The results of steps that have no column of their own.
+CREATE TABLE results (
+    picture INTEGER NOT NULL REFERENCES pictures ON DELETE CASCADE,
+    step TEXT NOT NULL,
+    value TEXT NOT NULL,  -- JSON
+    UNIQUE (picture, step)
+);
 
--- By picture id: the model's caption unless it was corrected, the correction, and the visible text.
+-- The next four tables outlive a lineage's pictures if it was ever corrected.
+CREATE TABLE corrections (
+    lineage INTEGER PRIMARY KEY,
+    correction TEXT  -- a person's caption; NULL once it has been cleared
+);
+CREATE TABLE earlier_corrections (
+    lineage INTEGER NOT NULL,
+    correction TEXT NOT NULL,
+    replaced TEXT NOT NULL  -- when, in UTC
+);
+CREATE INDEX earlier_of_lineage ON earlier_corrections (lineage);
+-- The files that last held a corrected picture, so that it can be named when they are gone.
+CREATE TABLE corrected_files (
+    lineage INTEGER NOT NULL,
+    name BLOB NOT NULL,
+    location BLOB NOT NULL,
+    UNIQUE (lineage, name, location)
+);
+-- Short hashes, by which a returning file or a row of an export is recognised.
+CREATE TABLE hashes (
+    lineage INTEGER NOT NULL,
+    kind TEXT NOT NULL,  -- of a file's 'content', of its 'pixels', of a model's 'caption', or of a
+    hash TEXT NOT NULL,  -- 'correction' that was replaced under version 1, which kept no text of it
+    UNIQUE (lineage, kind, hash)
+);
+CREATE INDEX lineages_with_hash ON hashes (hash);
+
+-- By picture id. The model's caption is left out once it has been corrected.
 CREATE VIRTUAL TABLE words USING fts5 (
-    guessed, said, seen, tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+    caption, correction, ocr_text,
+    tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
 );
 
 CREATE TRIGGER traces_remain AFTER DELETE ON pictures

@@ -5,10 +5,10 @@ import unicodedata
 from collections import defaultdict
 from typing import NamedTuple
 
-from veilcap.index.database import Connection
+from veilcap.index.connections import Connection
 
 # What each match adds to a cosine. True ones lie between 0.08 and 0.2.
-_GUESSED, _EXACT, _SEEN_ALONE, _PART = 0.015, 0.1, 0.04, 0.02
+_ANYWHERE, _EXACT, _LONE_VISIBLE_WORD, _PART = 0.015, 0.1, 0.04, 0.02
 _RARE = 200  # a term in this many pictures says little by itself
 _MOST_TERMS = 64
 _STOP_WORDS = frozenset(
@@ -41,13 +41,16 @@ class Matches(NamedTuple):
     sure: set[int]  # those that are hits, whatever they look like
 
 
-def file_words(connection: Connection, picture: int) -> None:
+def update_words(connection: Connection, picture: int) -> None:
     """Bring one picture's words up to date. A correction takes the caption's place."""
-    query = "SELECT caption, correction, text FROM pictures WHERE id = ?"
+    query = (
+        "SELECT caption, corrections.correction, text "
+        "FROM pictures LEFT JOIN corrections USING (lineage) WHERE id = ?"
+    )
     [(caption, correction, text)] = connection.execute(query, [picture])
     columns = None if correction else caption, correction, text
     connection.execute(
-        "INSERT OR REPLACE INTO words (rowid, guessed, said, seen) VALUES (?, ?, ?, ?)",
+        "INSERT OR REPLACE INTO words (rowid, caption, correction, ocr_text) VALUES (?, ?, ?, ?)",
         [picture, *(_spaced(column or "") for column in columns)],
     )
 
@@ -71,15 +74,15 @@ def match_words(connection: Connection, query: str) -> Matches:
         return Matches(gains, sure)
     everything = " AND ".join(terms.values())
     if matching := find(everything):
-        add(matching, _GUESSED, True)
-        exact = find(f"{{said seen}}: ({everything})")
+        add(matching, _ANYWHERE, True)
+        exact = find(f"{{correction ocr_text}}: ({everything})")
         # A receipt that lists "chicken" must not come before every photo of one.
         is_plain = len(terms) == 1 and not _is_code(words[0])
-        strong = set(find(f"said: ({everything})") if is_plain else exact)
+        strong = set(find(f"correction: ({everything})") if is_plain else exact)
         add(list(strong), _EXACT, True)
-        add([picture for picture in exact if picture not in strong], _SEEN_ALONE, True)
+        add([picture for picture in exact if picture not in strong], _LONE_VISIBLE_WORD, True)
     for word, phrase in terms.items() if len(terms) > 1 else ():
-        if len(pictures := find(f"{{said seen}}: {phrase}", _RARE)) < _RARE:
+        if len(pictures := find(f"{{correction ocr_text}}: {phrase}", _RARE)) < _RARE:
             add(pictures, _EXACT if _is_code(word) else _PART / len(terms), _is_code(word))
     return Matches(gains, sure)
 

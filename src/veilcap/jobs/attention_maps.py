@@ -10,17 +10,18 @@ from PIL import Image, ImageDraw, ImageFont
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import atomic_writer, refuse_existing
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Outcome, Predictor
+from veilcap.documents.finding import Item
 from veilcap.jobs.contract import Policy
 from veilcap.media.decoding import as_planes
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.outcomes import Outcome
 from veilcap.storage.places import inside
 
 _TILE, _LABEL, _GAP, _COLUMNS = 192, 30, 6, 6
 
 
 def with_attention(
-    predictor: Predictor, items: list[Item], folder: Path, policy: Policy
+    runner: CaptionRunner, items: list[Item], folder: Path, policy: Policy
 ) -> Iterator[Outcome]:
     """Also writes DIR/a/b.jpg.attention.png, owner-only since it shows the photo."""
     targets: dict[Path, Item] = {}
@@ -30,23 +31,25 @@ def with_attention(
         if targets.setdefault(target, item) is not item:
             raise VeilcapError(f"two inputs would both be drawn to {target}")
         refuse_existing(target, overwrite=replaces)
-    if not predictor.engine.has_attention:
+    if not runner.engine.has_attention:
         raise VeilcapError(
             "--attention needs a model with attention, such as balanced, and this one has none"
         )
 
     def draw(target: Path, outcome: Outcome) -> Outcome:
-        if outcome.attention:
-            if (maps := outcome.attention()) is None:
+        if outcome.error is None and (trace := outcome.results["caption"].attention):
+            if (maps := trace()) is None:
                 raise VeilcapError(
                     "--attention: this model's decoder does not report its attention"
                 )
-            sheet = draw_attention(as_planes(predictor.read(targets[target]).picture)[:3], *maps)
+            name, content, *_ = targets[target]
+            picture = runner.config.reader().read(runner.open(name, content).plain_content(), name)
+            sheet = draw_attention(as_planes(picture)[:3], *maps)
             with atomic_writer(target, overwrite=replaces, private=True) as file:
                 sheet.save(file, "PNG")
         return outcome
 
-    return map(draw, targets, predictor.predict(items))
+    return map(draw, targets, runner.run(items))
 
 
 def draw_attention(

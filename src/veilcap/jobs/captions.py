@@ -2,21 +2,22 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.secrecy import secret
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Outcome, Predictor
-from veilcap.captioning.reporting import reported
+from veilcap.documents.finding import Item
 from veilcap.jobs.attention_maps import with_attention
 from veilcap.jobs.contract import Captioning, Job, Policy
 from veilcap.jobs.formats import FORMATS
 from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.jobs.sidecars import Sidecars
+from veilcap.steps.caption import CaptionRunner, caption_steps
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.metadata import OwnWordsStep
+from veilcap.steps.outcomes import Outcome
+from veilcap.steps.reporting import reported
 from veilcap.storage.places import warn_if_remote
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
@@ -50,16 +51,18 @@ class CaptionCommand:
         """`ray` is a cluster's address, and `attention` a folder to draw in."""
         if config.ocr and self.format == "xmp":
             raise VeilcapError("--ocr: a sidecar holds only the caption. Use --format jsonl.")
-        config.reader()  # refuses a key that does not suit the model
-        config = replace(config, finds_own_words=self.format == "xmp")
+        if config.is_experiment:
+            config.reader()  # refuses a key that does not suit the model
+        further = [OwnWordsStep()] if self.format == "xmp" else []
 
         def run(items: list[Item]) -> Iterator[Outcome]:
             if ray:
-                outcomes = run_on_ray(config, ray, items)
+                outcomes = run_on_ray([*further, *caption_steps(config)], config, ray, items)
             elif attention:
-                outcomes = with_attention(Predictor(config), items, attention, self.job.policy)
+                runner = CaptionRunner(config, further=further)
+                outcomes = with_attention(runner, items, attention, self.job.policy)
             else:
-                outcomes = Predictor(config).predict(items)
+                outcomes = CaptionRunner(config, further=further).run(items)
             return reported(outcomes, len(items), config.model.is_slow, self.format == "text")
 
         with secret(key := config.pipeline.key):

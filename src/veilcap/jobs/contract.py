@@ -9,9 +9,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import require_writable_folder
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Outcome
 from veilcap.ciphers.contract import CipherKey
+from veilcap.documents.finding import Item
+from veilcap.steps.outcomes import Outcome
 from veilcap.storage.places import existing, identity, require_writable
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
@@ -91,10 +91,10 @@ class Report:
 
     def count(self, outcome: Outcome) -> Outcome:
         """Note an input whose error, if it has one, was logged already."""
-        if outcome.caption.error is None:
+        if outcome.error is None:
             self.written += 1
         else:
-            self.errors.append(outcome.caption.error)
+            self.errors.append(str(outcome.error))
         return outcome
 
     def fail(self, source: Source, error: Exception) -> None:

@@ -7,11 +7,18 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 
-from veilcap.captioning.predictor import Caption
 from veilcap.ciphers import plain_name
+from veilcap.steps.outcomes import Caption
 from veilcap.text.printing import guard_formulas, printable
 
 _COCO_NAME = re.compile(r"(?:^|/)(?:COCO_\w+_)?(0\d{11})\.\w+$")
+
+
+@dataclass(frozen=True)
+class ExportedCaption(Caption):
+    """As `publish` writes it. By its `check`, `correct` can tell whether a person has edited it."""
+
+    check: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,8 @@ def _jsonl(caption: Caption, model: str) -> str:
     fields = _present(vars(caption))
     if caption.confidence is not None:
         fields |= {"confidence": round(caption.confidence, 4), "model": model}
+    if "check" in fields:
+        fields["check"] = fields.pop("check")  # last, as in every format
     return json.dumps(fields)
 
 
@@ -73,9 +82,8 @@ def _csv(caption: Caption, model: str) -> str | None:
     file = re.sub(r"^\s", r"./\g<0>", caption.file)  # readers trim a name
     confidence = "" if caption.confidence is None else f"{caption.confidence:.4f}"
     marks = (str(mark).lower() for mark in (caption.edited, caption.uncertain))
-    return ",".join(
-        [quoted(file), quoted(caption.caption), confidence, *marks, quoted(caption.text or "")]
-    )
+    cells = [quoted(file), quoted(caption.caption), confidence, *marks, quoted(caption.text or "")]
+    return ",".join([*cells, caption.check] if isinstance(caption, ExportedCaption) else cells)
 
 
 def image_ids(files: Iterable[str]) -> dict[str, int | str]:
@@ -94,6 +102,7 @@ def _coco(caption: Caption, model: str, ids: Mapping[str, int | str] | None = No
     image_id = (ids or image_ids([caption.file]))[caption.file]
     fields = {"caption": caption.caption, "uncertain": caption.uncertain, "text": caption.text}
     fields["edited"] = caption.edited
+    fields["check"] = caption.check if isinstance(caption, ExportedCaption) else None
     return json.dumps({"image_id": image_id} | _present(fields))
 
 
@@ -106,8 +115,10 @@ as_csv = Format(_csv, heading="file,caption,confidence,edited,uncertain,text")
 FORMATS = {"text": as_text, "jsonl": as_jsonl, "csv": as_csv, "coco": as_coco}
 
 
-def format_for(name: str, files: Iterable[str]) -> Format:
-    """For a job with these inputs."""
+def format_for(name: str, files: Iterable[str], is_export: bool = False) -> Format:
+    """For a job with these inputs. An export is made of `ExportedCaption`s."""
+    if is_export and FORMATS[name] is as_csv:
+        return Format(_csv, heading=f"{as_csv.heading},check")
     if FORMATS[name] is as_coco:
         return Format(partial(_coco, ids=image_ids(files)), is_array=True)
     return FORMATS[name]

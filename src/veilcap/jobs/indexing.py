@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,22 +12,31 @@ from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import prefetch
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item, at_page, items_of
-from veilcap.captioning.pipeline import InputPipeline
-from veilcap.captioning.predictor import Outcome, Predictor
-from veilcap.captioning.reporting import reported
-from veilcap.ciphers import unsealed
+from veilcap.documents.document import Document, at_page
+from veilcap.documents.finding import Item, items_of
 from veilcap.index import pruning
-from veilcap.index.catalogue import Catalogue, File
+from veilcap.index.catalogue import Catalogue, File, Finding, Known
+from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
 from veilcap.index.library import require_same_space
+from veilcap.index.results import read_results
 from veilcap.jobs.contract import Job, Policy, Report
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.media.ocr import require_ocr
-from veilcap.models.contract import CaptionModel
 from veilcap.models.names import lasting_name, open_model
-from veilcap.models.smolvlm.embedder import Embedder, NoModel
+from veilcap.models.siglip.embedder import Embedder
+from veilcap.steps.caption import CaptionStep
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.contract import Step
+from veilcap.steps.embedding import EmbeddingOfCaptionStep, EmbeddingStep
+from veilcap.steps.metadata import DateStep
+from veilcap.steps.outcomes import Outcome
+from veilcap.steps.pipeline import InputPipeline
+from veilcap.steps.reporting import reported
+from veilcap.steps.runner import Runner
+from veilcap.steps.signature import SignatureStep
+from veilcap.steps.text import TextStep
+from veilcap.steps.thumbnail import ThumbnailStep
 from veilcap.storage.sources import Source
 from veilcap.storage.url import CONNECTIONS
 
@@ -43,98 +52,109 @@ class Indexing(NamedTuple):
     pipeline: InputPipeline = InputPipeline()
     ocr: bool = True
     prune: bool = False
-    forget: Sequence[str] = ()  # folders that are gone for good
+    forget: Sequence[str] = ()  # files and folders to erase
     ray: str | None = None
     runtime: tuple[str, str, str] = ("auto", "auto", "auto")
     encoder_data: Path | None = None
+    further_steps: Sequence[Step] = ()
 
     @property
     def settings(self) -> object:
         return self.model, self.ocr
 
 
+@dataclass
+class IndexReport(Report):
+    dropped: int = 0  # by `prune` or `forget`
+
+
 class IndexJob(Job[Indexing]):
+    report: IndexReport
+
     def __init__(self, sources: Sequence[Source], path: Path, policy: Policy) -> None:
         super().__init__(sources, policy)
-        self._is_new = not replace(policy, resume=True).check_file(path, sources)
-        self._path, self.dropped = path, 0
+        replace(policy, resume=True).check_file(path, sources)
+        self._path, self.report = path, IndexReport()
         files = (File.of(item.name, x) for item, x in zip(items_of(sources), sources, strict=True))
-        self._files = {file.place: file for file in files}
+        self._files = {file.place: file for file in files}  # later pages join them when found
         self._done: set[str] = set()
         self._failed: set[str] = set()
 
-    def run(self, work: Indexing) -> Report:
-        if work.ocr:
-            try:
-                require_ocr()
-            except VeilcapError as error:
-                log.warning(f"warning: visible text is not read. {error}")
-                work = work._replace(ocr=False)
+    def run(self, work: Indexing) -> IndexReport:
         key = work.pipeline.key
         with secret(key), closing(Database(self._path, key, create=True)) as database:
             if key and not database.is_encrypted:
-                raise VeilcapError(
-                    f"{self._path}: is not encrypted, and with --key it must be. Choose a new "
-                    "file. `publish` and `correct` carry corrections over."
-                )
-            self._catalogue = Catalogue(database)
-            try:
-                if work.forget:
-                    self.dropped += pruning.forget(self._catalogue, work.forget)
-                if self._files:
-                    super().run(work)
-                elif work.prune:
-                    self.dropped += pruning.prune(self._catalogue, ())
-            finally:
-                if self._is_new and not database.rows("SELECT 1 FROM pictures LIMIT 1"):
-                    database.close()
-                    self._path.unlink()  # or a vault's index, tried without --key, would stay plain
+                raise self._not_encrypted()
+            self._catalogue = catalogue = Catalogue(database, key)
+            if work.forget:
+                self.report.dropped += pruning.forget(catalogue, work.forget)
+            if self._files:
+                super().run(work)
+            elif work.prune:
+                self.report.dropped += pruning.prune(catalogue, ())
         self.report.written = len(self._done - self._failed)
         self.report.skipped = len(self._files.keys() - self._done - self._failed)
         return self.report
 
     def _plan(self, work: Indexing) -> list[File]:
         """Take in the files whose pictures are known, and return the others."""
-        database, catalogue = self._catalogue.database, self._catalogue
-        self._embedder = Embedder.bundled(work.encoder_data)
-        require_same_space(database, self._embedder)
-        name = work.model or database.fact("model") or "default"
-        self._model = open_model(name, work.encoder_data)
-        if self._model.takes.kind != "photo":
-            raise VeilcapError(
-                f"{self._model.name}: reads only ciphertexts, and cannot fill an index"
-            )
-        self._config(work, self._model, ocr=False)  # refuses bad options before anything changes
-        database.note("space", self._embedder.embedding_space)
-        database.note("model", lasting_name(name))
-
+        catalogue = self._catalogue
+        self._choose_steps(work)
+        self._set_facts()
         self._known = known = catalogue.known()
+        self._kept_before = {kept.lineage for kept in Corrections(catalogue.database).kept()}
         changed = [
             file
             for place, file in self._files.items()
-            if not (
-                file.fingerprint.stamp
-                and place in known
-                and known[place][1:3] == file.fingerprint[:2]
-            )
+            if not (place in known and known[place].is_current(file))
         ]
-        # Only a file of a size that the index has is read twice, in the hope of a known picture.
-        sizes = catalogue.sizes() if changed else set()
-        maybe = [
-            x
-            for x in changed
-            if sizes and (None in sizes or x.fingerprint.size in sizes or not x.fingerprint.size)
-        ]
-        linked = list(self._recognise(maybe, work.pipeline))
         self._has_changed = bool(changed)
+        self._missing = pruning.missing_locations(known, self._files.values(), bool(changed))
+        if not changed:
+            return []
+        displaced = self._missing | {file.location for file in changed}
+        catalogue.look_for({x.lineage for x in known.values() if x.location in displaced})
+
+        linked = list(self._recognise(self._perhaps_known(changed), work.pipeline))
         if linked:
             catalogue.link(linked)
         places = {file.place for file, _ in linked}
         return [file for file in changed if file.place not in places]
 
+    def _choose_steps(self, work: Indexing) -> None:
+        """Bad options are refused here, before anything changes."""
+        self._embedder = embedder = Embedder.bundled(work.encoder_data)
+        require_same_space(self._catalogue.database, embedder)
+        self._model_name = work.model or self._catalogue.database.fact("model") or "default"
+        model = open_model(self._model_name, work.encoder_data)
+        if model.takes.kind != "photo":
+            raise VeilcapError(f"{model.name}: reads only ciphertexts, and cannot fill an index")
+        self._config = CaptionConfig(model, work.pipeline, *work.runtime)
+
+        embedding, caption = EmbeddingStep(embedder, work.runtime), CaptionStep(self._config)
+        quick = [ThumbnailStep(), SignatureStep(), DateStep()]
+        text = [TextStep()] if work.ocr and _has_ocr() else []
+        self._steps = [*quick, embedding, *text, caption, *work.further_steps]
+        self._first_steps: list[Step] = [*quick, embedding]
+        if model.embedding_space == embedder.embedding_space:
+            self._first_steps = [*quick, caption, EmbeddingOfCaptionStep(embedding.identity)]
+
+    def _set_facts(self) -> None:
+        self._catalogue.database.set_fact("space", self._embedder.embedding_space)
+        self._catalogue.database.set_fact("model", lasting_name(self._model_name))
+
+    def _perhaps_known(self, changed: list[File]) -> list[File]:
+        """Only a file of a size that the index has is read twice, in the hope of a known one."""
+        sizes = {known.size for known in self._known.values()}
+        if None in sizes or (not sizes and self._catalogue.has_pictures_without_files()):
+            return changed
+        return [
+            x for x in changed if sizes and (x.fingerprint.size in sizes or not x.fingerprint.size)
+        ]
+
     def _recognise(self, files: list[File], pipeline: InputPipeline) -> Iterator[tuple[File, int]]:
         def content(file: File) -> str:
-            return unsealed(file.source.loaded(), pipeline.key).digest()
+            return Document(file.name, file.source, pipeline.key).content_hash()
 
         remote = any(file.source.remote for file in files)
         with progress("Checking", len(files), "file") as bar:
@@ -149,26 +169,25 @@ class IndexJob(Job[Indexing]):
                 bar.update()
 
     def _write(self, work: Indexing, pending: list[File]) -> None:
-        model, embedder, catalogue = self._model, self._embedder, self._catalogue
-        first = model if model.embedding_space == embedder.embedding_space else embedder
-        self._run(work, pending, first, ocr=False)
-        self._run(work, self._later_pages(), first, ocr=False)
+        catalogue = self._catalogue
+        self._run(work, self._first_steps, pending)
+        self._run(work, self._first_steps, self._later_pages())
         if self._has_changed:
-            catalogue.drop()
+            catalogue.drop_replaced()
+            Corrections(catalogue.database).note_files()
         if work.prune:
             present = [file for file in self._files.values() if file.place not in self._failed]
-            self.dropped += pruning.prune(catalogue, present)
-        known, weights = catalogue.known() if self._has_changed else self._known, model.identity
-        lacking: dict[tuple[bool, bool], dict[int, File]] = {}  # by (caption, text), then picture
-        for place, file in self._files.items():
-            if (has := known.get(place)) and place not in self._failed:
-                lacks = has.weights != weights, work.ocr and not has.is_read
-                if any(lacks):
-                    lacking.setdefault(lacks, {})[has.picture] = file
-        if pending and lacking:
-            log.info("The index can be searched now. Captions and visible text follow.")
-        for (caption, text), files in sorted(lacking.items()):
-            self._run(work, list(files.values()), model if caption else NoModel("", None), ocr=text)
+            self.report.dropped += pruning.prune(catalogue, present)
+        known = catalogue.known() if self._has_changed else self._known
+        if not work.prune:
+            pruning.name_missing(x for x in known.values() if x.location in self._missing)
+            pruning.name_kept(catalogue, self._kept_before)
+
+        passes = self._remaining_passes(known)
+        if pending and passes:
+            log.info("The index can be searched now, while captions and visible text are added.")
+        for steps, files in passes:
+            self._run(work, steps, files, known)
 
     def _later_pages(self) -> list[File]:
         """Count them among the files, take in those that are known, and return the others."""
@@ -190,36 +209,95 @@ class IndexJob(Job[Indexing]):
         self._has_changed |= bool(linked or new)
         return new
 
-    def _config(self, work: Indexing, model: CaptionModel, ocr: bool) -> CaptionConfig:
-        return CaptionConfig(model, work.pipeline, *work.runtime, ocr=ocr, finds_details=True)
+    def _remaining_passes(self, known: dict[str, Known]) -> list[tuple[list[Step], list[File]]]:
+        """The pictures that lack the same steps' results go through those steps together."""
+        identities = [(step, step.name, step.identity) for step in self._steps]
+        passes: dict[tuple[Step, ...], dict[int, File]] = {}
+        for place, file in self._files.items():
+            if place in self._failed or not (stored := known.get(place)):
+                continue
+            lacking = [step for step, name, now in identities if stored.steps.get(name) != now]
+            # Version 1 kept no signatures. Reading a whole archive again for them would be wasted.
+            if not stored.was_corrected:
+                lacking = [step for step in lacking if step.name != SignatureStep.name]
+            if lacking:
+                passes.setdefault(tuple(lacking), {})[stored.picture] = file
+        return [(list(steps), list(files.values())) for steps, files in passes.items()]
 
-    def _run(self, work: Indexing, files: list[File], model: CaptionModel, ocr: bool) -> None:
+    def _run(
+        self,
+        work: Indexing,
+        steps: list[Step],
+        files: list[File],
+        known: dict[str, Known] | None = None,
+    ) -> None:
+        """One pass. With no `known`, it is the first, which adds the files to the index."""
         if not files:
             return
-        config, items = (
-            self._config(work, model, ocr),
-            [Item(x.name, x.source, x.page) for x in files],
-        )
-        found = (
-            run_on_ray(config, work.ray, items) if work.ray else Predictor(config).predict(items)
-        )
-        writer = (model.name, model.identity) if model is self._model else None
-        label = "captioning" if writer else "reading text" if ocr else "embedding"
-        embeds = model.embedding_space == self._embedder.embedding_space
-        batch: list[tuple[File, Outcome]] = []
+        identities = {step.name: step.identity for step in steps}
+        batch: list[Finding] = []
         due = time.monotonic() + _BATCH_SECONDS
         try:
-            for file, outcome in zip(
-                files, reported(found, len(files), model.is_slow, label=label), strict=True
-            ):
-                if outcome.caption.error is None:
-                    batch.append((file, outcome))
-                    self._done.add(file.place)
-                else:
-                    self.report.errors.append(outcome.caption.error)
+            for file, outcome in zip(files, self._outcomes(work, steps, files, known), strict=True):
+                if outcome.error:
+                    self.report.errors.append(str(outcome.error))
                     self._failed.add(file.place)
+                elif known is None or outcome.content == known[file.place].content:
+                    # Otherwise it has changed since the first pass, and waits for the next run.
+                    self._admit(outcome)
+                    results = {name: outcome.results[name] for name in identities}
+                    batch.append(Finding(file, outcome.content or "", outcome.pages, results))
+                    self._done.add(file.place)
                 if len(batch) >= _BATCH or time.monotonic() > due:
                     whole, batch, due = batch, [], time.monotonic() + _BATCH_SECONDS
-                    self._catalogue.store(whole, writer, embeds)
+                    self._store(whole, identities, is_first=known is None)
         finally:
-            self._catalogue.store(batch, writer, embeds)
+            self._store(batch, identities, is_first=known is None)
+
+    def _outcomes(
+        self, work: Indexing, steps: list[Step], files: list[File], known: dict[str, Known] | None
+    ) -> Iterator[Outcome]:
+        names = [step.name for step in steps]
+        items = [Item(file.name, file.source, file.page) for file in files]
+        if known and (earlier := {name for step in steps for name in step.uses} - set(names)):
+            database = self._catalogue.database
+            items = [
+                item._replace(known=read_results(database, known[file.place].picture, earlier))
+                for item, file in zip(items, files, strict=True)
+            ]
+        if work.ray:
+            outcomes = run_on_ray(steps, self._config, work.ray, items)
+        else:
+            outcomes = Runner(steps, work.pipeline).run(items)
+        captions = CaptionStep.name in names
+        label = "captioning" if captions else "reading" if known else "embedding"
+        is_slow = captions and self._config.model.is_slow
+        return reported(outcomes, len(items), is_slow, label=label, takes_all_pages=True)
+
+    def _admit(self, outcome: Outcome) -> None:
+        """A new index appears with its first picture, so a job that fails leaves nothing."""
+        database = self._catalogue.database
+        if not database.is_on_disk:
+            database.put_on_disk()
+            self._set_facts()
+        if outcome.is_secret and not database.is_encrypted:  # another job has made it meanwhile
+            raise self._not_encrypted()
+
+    def _store(self, batch: list[Finding], identities: dict[str, str], is_first: bool) -> None:
+        if batch:
+            (self._catalogue.add if is_first else self._catalogue.update)(batch, identities)
+
+    def _not_encrypted(self) -> VeilcapError:
+        return VeilcapError(
+            f"{self._path}: is not encrypted, and with --key it must be. Choose a new file. "
+            "`publish --format csv` and `correct` carry corrections over."
+        )
+
+
+def _has_ocr() -> bool:
+    try:
+        require_ocr()
+    except VeilcapError as error:
+        log.warning(f"warning: visible text is not read. {error}")
+        return False
+    return True

@@ -9,7 +9,7 @@ from typing import Any, TextIO
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
-from veilcap.captioning.items import Item, items_of
+from veilcap.documents.finding import Item, items_of
 from veilcap.jobs.contract import Captioning, Job, Policy, Report, require_same
 from veilcap.jobs.formats import FORMATS, format_for
 from veilcap.jobs.journal import InputRecord, Journal, Manifest, digest

@@ -1,4 +1,4 @@
-"""A captioning job on Ray Data: an actor for each core or GPU, and the captions in order.
+"""Steps on Ray Data: an actor for each core or GPU, and the outcomes in order.
 
 Ray's object store may spill to disk, so the key, the names and the captions are sealed in it. The
 job's secret is a task's result, which is so small that Ray keeps it in the driver's memory.
@@ -10,7 +10,7 @@ import os
 import pickle
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,10 +20,14 @@ import numpy as np
 from veilcap.base.errors import VeilcapError
 from veilcap.base.sealing import Sealer
 from veilcap.base.threads import chunks
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Outcome, Predictor
+from veilcap.documents.finding import Item
 from veilcap.jobs.ray_cluster import connected, last_line
+from veilcap.steps.caption import CaptionStep
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.contract import Step
+from veilcap.steps.outcomes import Outcome
+from veilcap.steps.pipeline import InputPipeline
+from veilcap.steps.runner import Runner
 from veilcap.storage.sources import Source
 
 _FEWEST, _MOST = 16, 256  # inputs in a task, which is what a dying worker takes with it
@@ -34,7 +38,7 @@ _TASKS_EACH = 32  # for each worker in a round
 class _WorkerSpec:
     """All that a worker needs, but what the hub supplies."""
 
-    config: bytes  # sealed
+    work: bytes  # the steps and the input pipeline, sealed
     model_files: dict[str, bytes]
     threads: int
 
@@ -43,24 +47,24 @@ class Worker:
     def __init__(self, references: list[Any]) -> None:
         import ray
 
-        self._predictor: Predictor | VeilcapError
+        self._runner: Runner | VeilcapError
         spec, secret = ray.get(references)
         self._sealer = Sealer(secret)
         try:
-            self._predictor = _unpack(spec, _load(spec.config, self._sealer))
+            self._runner = _unpack(spec, *_load(spec.work, self._sealer))
         except VeilcapError as error:  # raised here, it would reach the user inside a traceback
-            self._predictor = VeilcapError(f"on a Ray worker: {error}")
+            self._runner = VeilcapError(f"on a Ray worker: {error}")
 
     def __call__(self, batch: dict[str, Any]) -> dict[str, Any]:
         sealer = self._sealer
-        results = [_dump(self._caption(_load(task, sealer)), sealer) for task in batch["task"]]
+        results = [_dump(self._run(_load(task, sealer)), sealer) for task in batch["task"]]
         return {"result": np.array(results, object)}
 
-    def _caption(self, items: list[Item]) -> list[Outcome] | VeilcapError:
-        if isinstance(self._predictor, VeilcapError):
-            return self._predictor
+    def _run(self, items: list[Item]) -> list[Outcome] | VeilcapError:
+        if isinstance(self._runner, VeilcapError):
+            return self._runner
         try:
-            return [x._replace(attention=None) for x in self._predictor.predict(items)]
+            return [x.portable() for x in self._runner.run(items)]
         except VeilcapError as error:
             return error
 
@@ -73,21 +77,33 @@ def _load(sealed: bytes, sealer: Sealer) -> Any:
     return pickle.loads(sealer.open(sealed))
 
 
-def _unpack(spec: _WorkerSpec, config: CaptionConfig) -> Predictor:
+def _unpack(spec: _WorkerSpec, steps: Sequence[Step], pipeline: InputPipeline) -> Runner:
     os.environ["OMP_NUM_THREADS"] = str(spec.threads)
     with tempfile.TemporaryDirectory() as folder:
         for name, data in spec.model_files.items():
             Path(folder, name).write_bytes(data)
-        model = replace(config.model, folder=Path(folder) if spec.model_files else None)
-        return Predictor(replace(config, model=model))
+        return Runner(_with_model_in(steps, Path(folder) if spec.model_files else None), pipeline)
 
 
-def run_on_ray(config: CaptionConfig, address: str, items: list[Item]) -> Iterator[Outcome]:
+def _with_model_in(steps: Sequence[Step], folder: Path | None) -> list[Step]:
+    """The caption step gets a fresh copy of its model, which is not loaded and can be pickled."""
+    return [
+        CaptionStep(replace(step.config, model=replace(step.config.model, folder=folder)))
+        if isinstance(step, CaptionStep)
+        else step
+        for step in steps
+    ]
+
+
+def run_on_ray(
+    steps: Sequence[Step], config: CaptionConfig, address: str, items: list[Item]
+) -> Iterator[Outcome]:
+    """`config` gives the key and the device. The steps must not be loaded yet."""
     with connected(address):
-        yield from _captions(config, items)
+        yield from _outcomes(steps, config, items)
 
 
-def _captions(config: CaptionConfig, items: list[Item]) -> Iterator[Outcome]:
+def _outcomes(steps: Sequence[Step], config: CaptionConfig, items: list[Item]) -> Iterator[Outcome]:
     """In rounds, each sized to the cluster as it is by then.
 
     The task of a lost node waits for a free core, and holds back all results behind it. That may
@@ -97,17 +113,21 @@ def _captions(config: CaptionConfig, items: list[Item]) -> Iterator[Outcome]:
 
     _configure(ray.data.DataContext.get_current())
     model = config.model
-    files = {name: Path(model.folder or "", name).read_bytes() for name in model.own_files()}
+    captions = any(isinstance(step, CaptionStep) for step in steps)
+    names = model.own_files() if captions else []
+    files = {name: Path(model.folder or "", name).read_bytes() for name in names}
     secret = ray.remote(num_cpus=0)(lambda: secrets.token_bytes(32)).remote()
     sealer = Sealer(ray.get(secret))
-    spec = _WorkerSpec(_dump(replace(config, model=replace(model)), sealer), files, threads=1)
+    work = _with_model_in(steps, None), config.pipeline
+    spec = _WorkerSpec(_dump(work, sealer), files, threads=1)
     done = 0
     while done < len(items):
         resources = ray.cluster_resources()
         cpus = max(int(resources.get("CPU", 0)), 1)
         gpus = int(resources.get("GPU", 0)) if config.device.startswith(("auto", "cuda")) else 0
         # Never more than a node has, or the job would wait without end.
-        memory = min(model.memory, max(x["Resources"].get("memory", 0) for x in ray.nodes()))
+        largest = max(node["Resources"].get("memory", 0) for node in ray.nodes())
+        memory = min(model.memory, largest) if captions else 0
         workers = gpus or min(cpus, max(int(resources["memory"] // memory), 1) if memory else cpus)
         # A GPU needs several cores to decode its photos, and a large model takes those left over.
         spec = replace(spec, threads=min(max(cpus // workers, 1), 8))

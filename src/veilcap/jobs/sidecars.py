@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from veilcap.base.errors import FatalError, VeilcapError
-from veilcap.captioning.items import items_of
-from veilcap.captioning.predictor import Outcome
 from veilcap.ciphers import cipher_of, plain_name, unsealed
+from veilcap.documents.finding import items_of
 from veilcap.jobs.contract import Captioning, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
 from veilcap.jobs.sidecar_names import OtherSidecar, SidecarFinder, decrypted_name, short_form
 from veilcap.media.embedded import OwnWords, find_own_words
 from veilcap.media.xmp import ALT_TEXT, Packet, shorten
 from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
+from veilcap.steps.outcomes import Outcome
 from veilcap.storage.places import existing, inside, require_writable, save, update
 from veilcap.storage.sources import Fingerprint, Source
 from veilcap.storage.url import Place
@@ -145,23 +145,23 @@ class Sidecars(FilePerInput[Captioning]):
         others = self._read_others(work, task)
         if not self.policy.overwrite:
             holders = [x for x, theirs in others.items() if _outranks(theirs, outcome)]
-            if holders or outcome.own_words.has_alt_text:
+            if holders or outcome.results["own words"].has_alt_text:
                 self._require_resume(holders[0].place if holders else "the photo itself")
                 if task.exists or not (holders and holders[0].is_named_for_ciphertext):
                     return None
                 # No program finds it under that name, so its content goes to the right one.
                 packet = others.pop(holders[0])
-                self._copy(packet, others, outcome.own_words)
+                self._copy(packet, others, outcome.results["own words"])
                 return packet
             if _outranks(packet, outcome):
                 log.info(f"{task.output.name}: holds a correction that the index lacks. It stays.")
                 return None
         if takes_copies(packet):
-            self._copy(packet, others, outcome.own_words)
+            self._copy(packet, others, outcome.results["own words"])
         settings = work.settings | {"input": outcome.digest}
         settings |= {"edited": True} if outcome.caption.edited else {}
         has_description = any(theirs.description for theirs in others.values())
-        has_description |= outcome.own_words.has_description
+        has_description |= outcome.results["own words"].has_description
         packet.describe(outcome.caption.caption, settings, has_description)
         return packet
 

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeAlias
@@ -10,13 +10,22 @@ from typing import BinaryIO, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.extras import MissingExtraError
 from veilcap.base.files import StrPath
 from veilcap.media.colours import to_srgb
 from veilcap.media.formats import open_picture
-from veilcap.media.formats.opened import Decoded, Opened, loaded
+from veilcap.media.formats.opened import (
+    MAX_PIXELS,
+    Decoded,
+    Opened,
+    Sides,
+    TooLargeError,
+    check_size,
+    loaded,
+)
 from veilcap.storage.sources import Source
 
 Pixels = NDArray[np.uint8]  # (height, width, 3)
@@ -24,8 +33,10 @@ Field = NDArray[np.complex64]  # (..., height, width): an optical ciphertext, le
 Picture: TypeAlias = Pixels | Field  # what a model takes
 Photo: TypeAlias = StrPath | bytes | Image.Image | NDArray[np.uint8]
 
-MAX_PIXELS = 220_000_000
-_DRAFT_MARGIN = 1.5  # the bilinear filter still gets this many pixels for each that it makes
+DRAFT_MARGIN = 1.5  # the bilinear filter still gets this many pixels for each that it makes
+# A reduced decoding gives slightly other pixels than a resized array. Up to here it saves little.
+_MOST_DECODED_WHOLE = 2**20
+_GIVEN = "the given image"
 
 # Pillow's own guard would refuse the 200-megapixel photos of today's phones.
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -57,10 +68,8 @@ def read_photo(data: bytes, name: str, size: Size = None, page: int = 1) -> Pixe
     The format is told by content. An animation gives its first frame.
     """
     with explained(name):
-        opened = _open(io.BytesIO(data), name, page)
-        margin = 1 if size is None else _DRAFT_MARGIN
-        width, height = (round(side * margin) for side in _sides(opened.size, size))
-        return _to_pixels(opened.decode((width, height)), size)
+        opened = open_picture(io.BytesIO(data)).at_page(page)
+        return to_pixels(opened.decode(_with_margin(opened.size, size)), size)
 
 
 def as_pixels(photo: Photo | Source, size: Size = None, page: int = 1) -> Pixels:
@@ -73,11 +82,52 @@ def as_pixels(photo: Photo | Source, size: Size = None, page: int = 1) -> Pixels
         return read_photo(source.read(), source.name, size, page)
     if isinstance(photo, bytes):
         return read_photo(photo, "the given bytes", size, page)
-    name = "the given image"
+    with explained(_GIVEN):
+        opened = open_in_memory(photo)
+        return to_pixels(opened.decode(opened.size), size)
+
+
+def open_file(file: BinaryIO, name: str) -> Opened:
+    """Read the header. No pixels are decoded yet."""
     with explained(name):
+        return open_picture(file)
+
+
+def open_in_memory(photo: object) -> Opened:
+    """A Pillow image or a uint8 array."""
+    with explained(_GIVEN):
         image = photo if isinstance(photo, Image.Image) else _from_array(photo)
-        _check_size(*image.size, name)
-        return _to_pixels(loaded(image), size)
+        return check_size(Opened(image.size, lambda _: loaded(image)))
+
+
+def unread_file(photo: object) -> bytes | None:
+    """The JPEG file behind a Pillow image that was only opened, so that it is read as a path is."""
+    if not isinstance(photo, JpegImageFile) or photo.fp is None or photo.fp.closed:
+        return None
+    if not photo.tile or photo.decoderconfig or photo.tell():  # loaded, drafted, or a later frame
+        return None
+    position = photo.fp.tell()
+    photo.fp.seek(0)
+    data = photo.fp.read()
+    photo.fp.seek(position)
+    return data
+
+
+def least_sides(opened: Opened, size: Size, decoded_at: Sequence[Size] = ()) -> Sides:
+    """How large to decode a picture for `size`, or so as to cover all of `decoded_at`."""
+    width, height = opened.size
+    if opened.is_jpeg and width * height <= _MOST_DECODED_WHOLE:
+        return opened.size
+    if not decoded_at:
+        return _with_margin(opened.size, size)
+    widths, heights = zip(*(_sides(opened.size, each) for each in decoded_at), strict=True)
+    return max(widths), max(heights)
+
+
+def _with_margin(now: Sides, size: Size) -> Sides:
+    margin = 1 if size is None else DRAFT_MARGIN
+    width, height = _sides(now, size)
+    return round(width * margin), round(height * margin)
 
 
 class Extent(NamedTuple):
@@ -89,7 +139,7 @@ class Extent(NamedTuple):
 def read_extent(source: Source) -> Extent:
     """From a photo's header, without decoding it."""
     with explained(source.name), source.open() as file:
-        opened = _open(file, source.name)
+        opened = open_picture(file)
         return Extent(opened.size[1], opened.size[0], opened.pages)
 
 
@@ -130,7 +180,7 @@ def _sides(now: tuple[int, int], size: Size) -> tuple[int, int]:
 def explained(name: str) -> Iterator[None]:
     try:
         yield
-    except MissingExtraError as error:
+    except (MissingExtraError, TooLargeError) as error:
         raise FormatError(f"{name}: {error}") from None
     except VeilcapError:
         raise
@@ -139,19 +189,6 @@ def explained(name: str) -> Iterator[None]:
     except Exception as error:  # decoders raise errors of many types for damaged files
         cause = " ".join(str(error).split()) or type(error).__name__
         raise FormatError(f"{name}: not a readable photo ({cause})") from error
-
-
-def _open(file: BinaryIO, name: str, page: int = 1) -> Opened:
-    opened = open_picture(file, page)
-    _check_size(*opened.size, name)
-    return opened
-
-
-def _check_size(width: int, height: int, name: str) -> None:
-    if not 0 < width * height <= MAX_PIXELS:
-        raise FormatError(
-            f"{name}: {width:,} x {height:,} is outside the limit of 1 to {MAX_PIXELS:,} pixels"
-        )
 
 
 def _from_array(array: object) -> Image.Image:
@@ -167,7 +204,7 @@ def _from_array(array: object) -> Image.Image:
     return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
 
 
-def _to_pixels(decoded: Decoded, size: Size) -> Pixels:
+def to_pixels(decoded: Decoded, size: Size) -> Pixels:
     image, turn = decoded.image, _TURNS.get(decoded.orientation)
     if image.mode in ("RGB", "L") and not image.has_transparency_data:
         image = _resized(image, size)  # first, since a profile costs more than decoding does

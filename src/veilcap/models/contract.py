@@ -4,13 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.media.decoding import Picture
 from veilcap.models.description import InputSettings, SearchSettings
+
+if TYPE_CHECKING:
+    from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
 
 Floats = NDArray[np.float32]
 
@@ -39,7 +42,6 @@ class CaptionModel(ABC):
 
     keeps_shape = False  # whether it takes a picture within `size`, and not squashed to it
     takes_prompt = False
-    uses_embedding = False  # whether its engine can use each picture's SigLIP 2 embedding
     is_slow = False  # whether `balanced` is several times as fast
     is_remote = False  # whether servers run it, and so choose its search and precision
 
@@ -68,6 +70,11 @@ class CaptionModel(ABC):
     @property
     def takes(self) -> InputSettings:
         return InputSettings()
+
+    @property
+    def embedder(self) -> "Embedder | None":
+        """What makes the embeddings that its engine uses, if it uses any."""
+        return None
 
     @property
     def embedding_space(self) -> str | None:
@@ -101,6 +108,11 @@ class Engine(ABC):
         return 2
 
     @property
+    def embedder(self) -> "LoadedEmbedder | None":
+        """The model's, so that whoever brings the embeddings need not load it again."""
+        return None
+
+    @property
     def has_attention(self) -> bool:
         return False
 
@@ -114,6 +126,6 @@ class Engine(ABC):
     ) -> list[Answer]:
         """One batch, of at least one picture. Its pictures may still be arriving.
 
-        `embeddings`, (pictures, width), come from the bundled `Embedder`. A model that
-        `uses_embedding` computes them if they are not given, and any other ignores them.
+        `embeddings`, (pictures, width), come from the model's `embedder`. A model that has one
+        computes them if they are not given, and any other ignores them.
         """

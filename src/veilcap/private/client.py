@@ -12,11 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.base.errors import FatalError, VeilcapError
-from veilcap.captioning.captioner import Captioner
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Inputs
-from veilcap.captioning.pipeline import GivenKey, InputPipeline
-from veilcap.captioning.predictor import Caption
+from veilcap.documents.finding import Inputs
 from veilcap.media.decoding import Picture, as_planes
 from veilcap.models.contract import Answer, CaptionModel, Engine, Floats
 from veilcap.models.description import SearchSettings
@@ -24,6 +20,10 @@ from veilcap.private.cluster import Cluster
 from veilcap.private.links import HEARTBEAT_SECONDS, PROTOCOL, Link, LinkError, Member
 from veilcap.private.offer import MOST_PHOTOS, Offer
 from veilcap.private.shares import SERVERS, Share, join, split
+from veilcap.steps.captioner import Captioner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.outcomes import Caption
+from veilcap.steps.pipeline import GivenKey, InputPipeline
 
 _SECONDS_FOR_CAUSES = 2 * HEARTBEAT_SECONDS  # after one server fails, to hear from the others
 

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from operator import call
 
-from veilcap.captioning.batching import run_batch
-from veilcap.captioning.predictor import Input, Outcome, Predictor
+from veilcap.steps.batching import run_batch
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.outcomes import Outcome
+from veilcap.steps.runner import ReadPart
 
 Ticket = Future[Outcome | Exception]
 
@@ -14,19 +16,19 @@ Ticket = Future[Outcome | Exception]
 class Batcher:
     """No request waits for company: a batch is whatever comes while its photos are being read."""
 
-    def __init__(self, predictor: Predictor, on_batch: Callable[[int], object]) -> None:
-        self._predictor, self._on_batch = predictor, on_batch
-        self._waiting: dict[Ticket, Callable[[], Input]] = {}  # oldest first
+    def __init__(self, runner: CaptionRunner, on_batch: Callable[[int], object]) -> None:
+        self._runner, self._on_batch = runner, on_batch
+        self._waiting: dict[Ticket, Callable[[], ReadPart]] = {}  # oldest first
         self._changed = threading.Condition()
         self._closed = False
         self._workers = [
             threading.Thread(target=self._work, name="veilcap-batch", daemon=True)
-            for _ in range(predictor.engine.workers)
+            for _ in range(runner.workers)
         ]
         for worker in self._workers:
             worker.start()
 
-    def submit(self, read: Callable[[], Input]) -> Ticket:
+    def submit(self, read: Callable[[], ReadPart]) -> Ticket:
         """Cancelling the ticket before its turn frees `read`, and the upload with it, at once."""
         ticket: Ticket = Future()
         with self._changed:
@@ -61,9 +63,9 @@ class Batcher:
         for ticket, outcome in zip(tickets, outcomes, strict=True):
             ticket.set_result(outcome)
 
-    def _arrivals(self, batch: list[Ticket]) -> Iterator[Callable[[], Input]]:
+    def _arrivals(self, batch: list[Ticket]) -> Iterator[Callable[[], ReadPart]]:
         """Taken one by one, waiting requests spread over the threads."""
-        while len(batch) < self._predictor.engine.batch_size:
+        while len(batch) < self._runner.batch_size:
             with self._changed:
                 if not self._waiting:
                     return
@@ -72,7 +74,7 @@ class Batcher:
                 batch.append(ticket)
                 yield read
 
-    def _describe(self, inputs: Iterable[Input]) -> list[Outcome]:
-        outcomes = self._predictor.describe(inputs)
+    def _describe(self, inputs: Iterable[ReadPart]) -> list[Outcome]:
+        outcomes = self._runner.finish(inputs)
         self._on_batch(len(outcomes))
         return outcomes

@@ -12,10 +12,9 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from veilcap.base.errors import VeilcapError, WrongKeyError
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Input, Predictor
 from veilcap.ciphers import INPUT_SUFFIXES, OPTICAL, cipher_of, unsealed
 from veilcap.ciphers.damage import Damage
+from veilcap.documents.finding import Item
 from veilcap.media.decoding import Pixels, Size, Within, encode_picture, read_extent, read_photo
 from veilcap.models.contract import AttentionMaps
 from veilcap.serving.answers import AttentionMap, Captioned, Demonstration, ModelFacts
@@ -24,6 +23,8 @@ from veilcap.serving.demonstration import SIZE, demonstrate
 from veilcap.serving.limits import Limits
 from veilcap.serving.metrics import Metrics
 from veilcap.serving.threads import outcome_of, run_on
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.runner import ReadPart
 from veilcap.storage.sources import Source
 
 log = logging.getLogger(__name__)
@@ -39,15 +40,15 @@ class TooManyPixelsError(VeilcapError):
 class Service:
     """One model for many clients. Bad input raises `VeilcapError`, and spoils nothing else."""
 
-    def __init__(self, predictor: Predictor, limits: Limits) -> None:
+    def __init__(self, runner: CaptionRunner, limits: Limits) -> None:
         self.limits, self.metrics = limits, Metrics()
-        self._predictor, config = predictor, predictor.config
+        self._runner, config = runner, runner.config
         self._accepts: list[Literal["photo", "ciphertext"]] = [config.model.takes.kind]
         if config.pipeline.key:
             self._accepts.append("ciphertext")
         self._throwaway_key = OPTICAL.generate_key()
         self._large_photo = threading.Lock()
-        self._batcher = Batcher(predictor, self.metrics.batch_size.observe)
+        self._batcher = Batcher(runner, self.metrics.batch_size.observe)
         # A thread each, so that the page's extras cannot crowd out captioning, or each other.
         self._pools = [ThreadPoolExecutor(1) for _ in range(3)]
         self._tracer, self._demonstrator, self._previewer = self._pools
@@ -62,7 +63,7 @@ class Service:
 
     def facts(self, *, library: bool) -> ModelFacts:
         return ModelFacts(
-            model=self._predictor.config.model.name,
+            model=self._runner.config.model.name,
             accepts=self._accepts,
             max_upload_bytes=self.limits.upload_bytes,
             max_pixels=self.limits.pixels,
@@ -72,7 +73,7 @@ class Service:
 
     async def caption(self, upload: bytes | Pixels, *, attention: bool = False) -> Captioned:
         outcome = await outcome_of(self._batcher.submit(partial(self._read, upload)))
-        found, trace = outcome.caption, outcome.attention
+        found, trace = outcome.caption, outcome.results["caption"].attention
         answer = Captioned(caption=found.caption or "", confidence=round(found.confidence or 0, 4))
         if found.uncertain:
             answer.uncertain = True
@@ -109,14 +110,14 @@ class Service:
         with self._room_for(upload):
             return read_photo(upload, _NAME, size)
 
-    def _read(self, upload: bytes | Pixels) -> Input:
+    def _read(self, upload: bytes | Pixels) -> ReadPart:
         try:
             # First, so that the limit on pixels holds for what is sealed.
             content = self._unsealed(upload) if isinstance(upload, bytes) else upload
             with self._room_for(content):
-                return self._predictor.read(Item(_NAME, content))
+                return self._runner.read(Item(_NAME, content))
         except WrongKeyError:  # its own message is for the command line, and names the key
-            pipeline = self._predictor.config.pipeline
+            pipeline = self._runner.config.pipeline
             ours = "lens" if pipeline.lens else "key" if pipeline.key else "model"
             cause = "another key or size" if pipeline.lens else "another key"
             raise WrongKeyError(
@@ -124,7 +125,7 @@ class Service:
             ) from None
 
     def _unsealed(self, upload: bytes) -> bytes:
-        source, key = Source.holding(_NAME, upload), self._predictor.config.pipeline.key
+        source, key = Source.holding(_NAME, upload), self._runner.config.pipeline.key
         cipher = cipher_of(source)
         if cipher and not key and (cipher.seals_files or "ciphertext" not in self._accepts):
             raise VeilcapError(

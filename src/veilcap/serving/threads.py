@@ -7,7 +7,7 @@ from operator import call
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.threads import Value
-from veilcap.captioning.batching import attempt
+from veilcap.steps.batching import attempt
 
 
 async def run_on(pool: ThreadPoolExecutor, work: Callable[[], Value]) -> Value:

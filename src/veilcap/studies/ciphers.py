@@ -10,7 +10,6 @@ from veilcap.audit.learning import learn_lens
 from veilcap.audit.measures import Json, measure
 from veilcap.audit.pairs import PAIRS, learn_from_pairs
 from veilcap.base.errors import VeilcapError
-from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers import as_array_cipher, cipher_for
 from veilcap.ciphers.array_cipher import Sealed
 from veilcap.ciphers.drpe import Ciphertext, Key
@@ -18,6 +17,7 @@ from veilcap.ciphers.regions import Centre, patches
 from veilcap.ciphers.research.keys import ResearchKey
 from veilcap.datasets import Example
 from veilcap.media.decoding import Picture, Pixels, as_pixels
+from veilcap.steps.pipeline import InputPipeline
 
 
 def encrypted(

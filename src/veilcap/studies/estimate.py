@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from veilcap.base.errors import VeilcapError
-from veilcap.captioning.features import PhotoView
 from veilcap.datasets import Dataset
 from veilcap.datasets.selection import take_split
 from veilcap.media.views import ORIGINAL, PERSPECTIVE
@@ -19,6 +18,7 @@ from veilcap.storage.sources import Source
 from veilcap.studies.plan import Trial
 from veilcap.training.batches import AUGMENTATIONS, Batch, Batches
 from veilcap.training.building import Builder
+from veilcap.training.features import PhotoView
 from veilcap.training.loop import Trainer
 
 _FIRST_PHOTOS, _GROWTH, _LONG_STEP_SECONDS = 4, 4, 0.5

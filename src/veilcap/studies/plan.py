@@ -11,7 +11,6 @@ from pathlib import Path
 from veilcap.audit.learning import learn_lens
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers.drpe import Ciphertext, Key, Lens, encrypt
 from veilcap.ciphers.regions import Centre
 from veilcap.ciphers.research.keys import ResearchKey
@@ -20,6 +19,7 @@ from veilcap.datasets import Dataset
 from veilcap.datasets.regions import RegionFile
 from veilcap.datasets.selection import digest_examples, take_split
 from veilcap.models.encoder_decoder.folder import StoredModel
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.studies.ciphers import broken
 from veilcap.studies.grid import CipherSettings, LensSettings, Row, Study
 from veilcap.studies.results import version_in

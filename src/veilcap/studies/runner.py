@@ -8,8 +8,6 @@ from typing import Any
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, exclusive, write_atomic
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.predictor import Predictor
 from veilcap.ciphers.drpe import Key
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.datasets.selection import take_split
@@ -17,6 +15,8 @@ from veilcap.evaluation.evaluate import evaluate
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.model import EncoderDecoderModel
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
 from veilcap.studies.grid import load_study
 from veilcap.studies.known import KnownResults
 from veilcap.studies.page import SAMPLE_PHOTOS, sample_pictures, to_html
@@ -117,7 +117,9 @@ def _run(trial: Trial, plan: Plan, choice: tuple[str, str, str], meteor: bool) -
         model = StoredModel(run.folder)
         choice = runtime.device, runtime.backend, runtime.precision
     found = evaluate(
-        Predictor(CaptionConfig(EncoderDecoderModel.of(model), plan.test_pipeline(trial), *choice)),
+        CaptionRunner(
+            CaptionConfig(EncoderDecoderModel.of(model), plan.test_pipeline(trial), *choice)
+        ),
         plan.dataset,
         most=row.recipe.data.photos,
         controls=row.input == "ciphertext" and not row.damage,

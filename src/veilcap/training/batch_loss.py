@@ -7,7 +7,6 @@ from functools import partial
 from torch import nn
 
 from veilcap.base.errors import VeilcapError
-from veilcap.captioning.features import FeatureStore
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.decoders.attention import AttentionDecoder
 from veilcap.models.encoder_decoder.decoders.transformer import TransformerDecoder
@@ -15,6 +14,7 @@ from veilcap.models.encoder_decoder.network import Model
 from veilcap.training.batch_norm import SyncBatchNorm
 from veilcap.training.batches import Batch, Batches
 from veilcap.training.distributed import World
+from veilcap.training.features import FeatureStore
 from veilcap.training.objectives import Loss, Mean, SelfCritical, likelihood
 
 

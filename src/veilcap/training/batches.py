@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from veilcap.captioning.features import PhotoView
 from veilcap.datasets import Example
 from veilcap.media.views import ORIGINAL, PERSPECTIVE
 from veilcap.text.vocabulary import END, PAD, START, Vocabulary
+from veilcap.training.features import PhotoView
 from veilcap.training.recipe import Augmentation, Recipe
 
 log = logging.getLogger(__name__)

@@ -8,8 +8,6 @@ import torch
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.threads import chunks
-from veilcap.captioning.features import FeatureStore, PhotoView
-from veilcap.captioning.reader import Reader
 from veilcap.datasets import Example
 from veilcap.media.decoding import as_planes
 from veilcap.models.backends.runtime import Runtime
@@ -17,8 +15,10 @@ from veilcap.models.description import MAX_WORDS, Description, InputSettings, Ra
 from veilcap.models.encoder_decoder.decoders.concepts import ConceptDecoder
 from veilcap.models.encoder_decoder.encoder import Encoder, Features
 from veilcap.models.encoder_decoder.network import Model
+from veilcap.steps.experiment import Reader
 from veilcap.text.vocabulary import Vocabulary
 from veilcap.training.concept_bank import choose_concepts, fill_bank
+from veilcap.training.features import FeatureStore, PhotoView
 from veilcap.training.recipe import DataSettings, Recipe
 from veilcap.training.scenes import paired_names, write_scenes
 

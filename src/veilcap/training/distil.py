@@ -10,15 +10,15 @@ from typing import NamedTuple
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item, items_of
-from veilcap.captioning.predictor import Predictor
-from veilcap.captioning.reporting import timed
 from veilcap.ciphers import INPUT_SUFFIXES, unsealed
 from veilcap.datasets import Dataset, Example
 from veilcap.datasets.selection import references_of
 from veilcap.datasets.splits import draw_splits
+from veilcap.documents.finding import Item, items_of
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.reporting import timed
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
 from veilcap.training.distributed import World
@@ -111,7 +111,7 @@ class Teaching:
         """On the photos that played no part in learning, nor in the choice of epoch."""
         student = replace(self.teacher, model=open_model(folder.model), prompt=None)
         held_out = [x for x in lessons.examples if x.split == "test"]
-        outcomes = Predictor(student).predict([Item(x.source.name, x.source) for x in held_out])
+        outcomes = CaptionRunner(student).run([Item(x.source.name, x.source) for x in held_out])
         units = student.model.for_scoring
         said = {
             example.id: units(outcome.caption.caption or "")

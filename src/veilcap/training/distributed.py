@@ -13,10 +13,10 @@ import torch
 import torch.distributed as dist
 
 from veilcap.base.errors import VeilcapError
-from veilcap.captioning.features import CachedFeatures, FeatureStore, PhotoView
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.encoder import Features
 from veilcap.storage.sources import Source
+from veilcap.training.features import CachedFeatures, FeatureStore, PhotoView
 
 T = TypeVar("T")
 

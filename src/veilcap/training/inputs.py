@@ -8,11 +8,11 @@ from contextlib import suppress
 import numpy as np
 
 from veilcap.base.errors import VeilcapError
-from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers import as_array_cipher, cipher_for, cipher_of
 from veilcap.ciphers.array_cipher import ArrayCipher, Header, Sealed
 from veilcap.datasets import Example
 from veilcap.models.description import InputSettings
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.sources import Source
 from veilcap.training.recipe import Recipe
 

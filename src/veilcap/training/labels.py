@@ -9,10 +9,11 @@ from pydantic import ConfigDict, SkipValidation
 
 from veilcap.base.files import write_atomic
 from veilcap.base.settings import Settings
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Item
-from veilcap.captioning.predictor import Outcome, Predictor
-from veilcap.captioning.reporting import timed
+from veilcap.documents.finding import Item
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.outcomes import Outcome
+from veilcap.steps.reporting import timed
 from veilcap.text.reading import json_values, read_text
 from veilcap.training.distributed import World
 
@@ -52,7 +53,8 @@ class Labeller:
         name = self._teacher.model.name
         log.info(f"{len(labels):,} photos have labels, and {name} labels {len(todo):,}.")
         outcomes = timed(self._caption([photos[digest] for digest in todo]), len(todo), False)
-        for digest, (said, *_) in zip(todo, outcomes, strict=True):
+        for digest, outcome in zip(todo, outcomes, strict=True):
+            said = outcome.caption
             if said.error is not None:
                 log.warning("skipped %s", said.error)
                 errors[said.file] = said.error
@@ -79,7 +81,7 @@ class Labeller:
     def _caption(self, items: Sequence[Item]) -> Iterator[Outcome]:
         """Each process captions its share, and all get every outcome, in order."""
         share = self._world.share(items)
-        own = Predictor(self._teacher).predict(share) if share else iter(())
+        own = CaptionRunner(self._teacher).run(share) if share else iter(())
         for _ in range(0, len(items), self._world.size):
             outcome = next(own, None)
-            yield from filter(None, self._world.gather(outcome and Outcome(outcome.caption)))
+            yield from filter(None, self._world.gather(outcome and outcome.portable()))

@@ -19,7 +19,6 @@ import torch
 from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.base.progress import progress
-from veilcap.captioning.features import FeatureStore
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import save_model
 from veilcap.models.encoder_decoder.network import Model
@@ -27,6 +26,7 @@ from veilcap.models.encoder_decoder.tensor_files import load_tensors, save_tenso
 from veilcap.training.batch_loss import BatchLoss
 from veilcap.training.batches import Batch, Batches
 from veilcap.training.distributed import ALONE, World
+from veilcap.training.features import FeatureStore
 from veilcap.training.optimiser import Optimiser, epochs_since_best, rank_of, rate_factor
 from veilcap.training.run import RunFolder
 

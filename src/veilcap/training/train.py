@@ -18,10 +18,6 @@ from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import chunks
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.features import CachedFeatures, FeatureStore, LiveFeatures, PhotoView
-from veilcap.captioning.pipeline import GivenKey, InputPipeline
-from veilcap.captioning.reader import Reader
 from veilcap.datasets import Dataset, Example, ReadOptions, read_dataset
 from veilcap.datasets.selection import digest_examples, references_of, take_split, usable
 from veilcap.datasets.sentences import read_sentences
@@ -35,10 +31,14 @@ from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 from veilcap.models.encoder_decoder.network import Model
 from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
 from veilcap.models.names import open_model
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.experiment import Reader
+from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.training.batches import Batches
 from veilcap.training.building import Builder, calibrate
 from veilcap.training.distil import Teaching
 from veilcap.training.distributed import ALONE, SharedFeatures, World, join
+from veilcap.training.features import CachedFeatures, FeatureStore, LiveFeatures, PhotoView
 from veilcap.training.inputs import settle_input
 from veilcap.training.loop import Trainer
 from veilcap.training.recipe import Recipe, load_recipe

@@ -15,7 +15,8 @@ from veilcap.ciphers.regions import Mask, patches
 from veilcap.ciphers.research import ciphertext, keys
 from veilcap.ciphers.research.keys import ResearchKey
 from veilcap.media.arrays import as_levels
-from veilcap.media.decoding import MAX_PIXELS, Picture, Pixels
+from veilcap.media.decoding import Picture, Pixels
+from veilcap.media.formats.opened import MAX_PIXELS
 from veilcap.storage.sources import Source
 
 _MOST_ERROR = 25  # a round trip's root mean square error, in levels: about 20 dB

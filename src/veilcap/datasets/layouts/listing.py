@@ -2,18 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from veilcap.base.errors import FormatError
 from veilcap.ciphers import plain_name, unsealed
 from veilcap.ciphers.contract import CipherKey
-from veilcap.datasets.dataset import Kind, Problem
+from veilcap.datasets.dataset import ExportedRow, Kind, Problem
 from veilcap.datasets.names import is_photo_name, safe_name
 from veilcap.datasets.options import ReadOptions
 from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
 from veilcap.storage.sources import Source
+from veilcap.text.printing import printable
 
 MAX_NAME_CHARACTERS = 4096
 
@@ -66,6 +67,7 @@ class Entry:
     source: Source | None = None  # known from the start inside a shard
     captions: list[str] = field(default_factory=list)
     splits: tuple[str, ...] = ()  # in the file's own words
+    exported: tuple[ExportedRow, ...] = ()
 
 
 @dataclass
@@ -104,19 +106,32 @@ class Listing:
             return entry
         if len(name) > MAX_NAME_CHARACTERS:
             self.reject(place, f"a name past the limit of {MAX_NAME_CHARACTERS:,} characters")
-        elif safe := safe_name(name if name.isprintable() else _NOT_TEXT.sub("", name)):
+        elif safe := safe_name(name if name.isprintable() else _readable(name)):
             entry = self.entries[id or name] = Entry(safe, name, place, id)
         else:
             self.reject(place, "no photo is named")
         return entry
 
-    def add(self, place: int | str, name: str, captions: Iterable[object], split: str = "") -> None:
+    def add(
+        self,
+        place: int | str,
+        name: str,
+        captions: Iterable[object],
+        split: str = "",
+        exported: Mapping[str, object] | None = None,
+    ) -> None:
         if entry := self.entry(place, name):
-            self.extend(entry, place, captions, split)
+            self.extend(entry, place, captions, split, exported)
 
     def extend(
-        self, entry: Entry, place: int | str, captions: Iterable[object], split: str = ""
+        self,
+        entry: Entry,
+        place: int | str,
+        captions: Iterable[object],
+        split: str = "",
+        exported: Mapping[str, object] | None = None,
     ) -> None:
+        """`exported` has the row's cells by their headings, if it is from an export of ours."""
         if split and split not in entry.splits:
             entry.splits += (split,)
         for caption in captions:
@@ -126,6 +141,8 @@ class Listing:
                 cause = f"past the limit of {MAX_CAPTION_CHARACTERS:,} characters"
             elif self.context.verbatim:
                 entry.captions.append(caption.replace("\r\n", "\n").replace("\n", " ").strip())
+                if exported is not None:
+                    entry.exported += (_exported_row(entry.captions[-1], exported),)
                 continue
             elif text := _tidy(caption):
                 entry.captions.append(text)
@@ -133,6 +150,17 @@ class Listing:
             else:
                 cause = "empty"
             self.reject(place, f"a caption of {entry.name} is {cause}", entry.name)
+
+
+def _exported_row(caption: str, cells: Mapping[str, object]) -> ExportedRow:
+    confidence = as_text(cells["confidence"]) if "confidence" in cells else None
+    check, edited = as_text(cells.get("check")), as_text(cells.get("edited"))
+    return ExportedRow(caption, check, edited, confidence)
+
+
+def _readable(name: str) -> str:
+    """A byte of a name that is not UTF-8 is spelt as the text format spells it."""
+    return _NOT_TEXT.sub(lambda x: printable(x[0]) if "\udc80" <= x[0] <= "\udcff" else "", name)
 
 
 def _tidy(caption: str) -> str:

@@ -13,7 +13,8 @@ Records = Sequence[tuple[int | str, Any]]  # each with its place in the file
 
 _TEXT_KEYS = ("raw", "caption", "captions", "text", "sentence", "sentences", "assistant")
 _RESULT_KEYS = {"file", "image_id", "caption", "confidence", "model", "text", "error"}
-_RESULT_KEYS |= {"uncertain", "edited"}
+_RESULT_KEYS |= {"uncertain", "edited", "check"}
+_EXPORT_KEYS = frozenset({"check", "edited", "confidence"})  # each marks a record that we wrote
 
 
 def read_records(records: Records, listing: Listing, key: str = "") -> None:
@@ -39,6 +40,8 @@ def read_records(records: Records, listing: Listing, key: str = "") -> None:
             listing.reject(place, f"it has {len(photo)} photos, and a caption is of one")
             continue
         name = _preview(photo) if isinstance(photo, list) else as_text(photo)
+        if is_results and isinstance(photo, str) and photo.startswith(" "):
+            name = photo.rstrip()  # we wrote it, so the space belongs to the name
         if is_results and not name:  # files that were joined may name photos both ways
             name = as_text(record.get("image_id", record.get("file")))
         name, id = photo_in(name) or name, None
@@ -57,7 +60,8 @@ def read_records(records: Records, listing: Listing, key: str = "") -> None:
             if columns.alias is not None:
                 entry.alias = as_text(record.get(fields[columns.alias]))
             split = split or (key if split_named(key) else "")
-            listing.extend(entry, place, captions_in(values) or [None], split)
+            exported = None if _EXPORT_KEYS.isdisjoint(record) else record
+            listing.extend(entry, place, captions_in(values) or [None], split, exported)
 
 
 def _preview(value: Any) -> str:

@@ -25,7 +25,7 @@ _QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
 _LIST = re.compile(rf"\[\s*(?:{_QUOTED}[\s,]*)++\]")
 _NUMBER_AND_CAPTION = re.compile(r"\d+\s+(\S.*)")
 # Only our tables lose the guard against formulas: elsewhere, `'+' on a sign` means what it says.
-_OUR_HEADINGS = {"file", "caption", "confidence", "edited"}
+_OUR_HEADINGS = {"file", "caption", "edited"}, {"file", "caption", "check"}
 
 
 class Row(NamedTuple):
@@ -77,7 +77,8 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
             f"{listing.label}: column 3 is taken for the words that --ocr read. "
             "--read caption_column=2,3 takes it for captions."
         ]
-    is_ours = _OUR_HEADINGS.issubset(map(str.lower, headings))
+    keys = [heading.lower() for heading in headings]
+    is_ours = any(ours.issubset(keys) for ours in _OUR_HEADINGS)
     rejoined = []
     for row in chain(head[start:], rows):
         cells = row.cells
@@ -103,7 +104,8 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
         if not is_ours:  # which writes no lists
             captions = [caption for cell in captions for caption in _captions_in(cell)]
         split = "" if columns.split is None else cells[columns.split]
-        listing.add(row.number, name, captions or [None], split)
+        exported = dict(zip(keys, cells, strict=False)) if is_ours else None
+        listing.add(row.number, name, captions or [None], split, exported)
         if columns.alias is not None and name in listing.entries:
             listing.entries[name].alias = cells[columns.alias]
     if rejoined:

@@ -4,7 +4,7 @@ from types import ModuleType
 from typing import BinaryIO
 
 from veilcap.media.formats import common, jxl, pdf, raw, tiff
-from veilcap.media.formats.opened import Opened
+from veilcap.media.formats.opened import Opened, check_size
 from veilcap.storage.sources import Source
 
 _FAMILIES = (raw, tiff, jxl, common, pdf)  # RAW first, since some RAW files begin as TIFFs do
@@ -19,19 +19,15 @@ def is_picture(source: Source) -> bool:
     return _family_of(source.read(_HEAD_BYTES)) is not None
 
 
-def may_have_pages(source: Source) -> bool:
-    return _family_of(source.read(_HEAD_BYTES)) in (tiff, pdf)
-
-
 def _family_of(head: bytes) -> ModuleType | None:
     return next((family for family in _FAMILIES if family.accepts(head)), None)
 
 
-def open_picture(file: BinaryIO, page: int = 1) -> Opened:
+def open_picture(file: BinaryIO) -> Opened:
     """Read the header. No pixels are decoded yet."""
     head = file.read(_HEAD_BYTES)
     file.seek(0)
     if (family := _family_of(head)) is None:
         raise ValueError("it is in no format that veilcap reads" if head else "the file is empty")
-    opened: Opened = family.open_file(file, page)
-    return opened
+    opened: Opened = family.open_file(file)
+    return check_size(opened)

@@ -29,23 +29,31 @@ def accepts(head: bytes) -> bool:
     return _is_heif(head) or _format_of(head) is not None
 
 
-def open_file(file: BinaryIO, page: int = 1) -> Opened:
+def open_file(file: BinaryIO) -> Opened:
     try:
         image = open_header(file)
     except Exception as error:
         image = _salvaged(file, error)
 
+    size, is_jpeg, unread = image.size, image.format in ("JPEG", "MPO"), [image]
+
     def decode(least: Sides) -> Decoded:
-        if image.format == "JPEG":
+        if is_jpeg:
             _refuse_padded(file)
         try:
-            return _decode(image, least)
+            file.seek(0)
+            return decode_reduced(unread.pop() if unread else open_header(file), least)
         except MemoryError:
             raise
         except Exception as error:
-            return _decode(_salvaged(file, error), least)
+            return decode_reduced(_salvaged(file, error), least)
 
-    return Opened(image.size, decode)
+    def reduction(least: Sides) -> int:
+        """What the sides are divided by."""
+        most = min(size[0] // least[0], size[1] // least[1]) if is_jpeg else 1
+        return next((divisor for divisor in (8, 4, 2) if divisor <= most), 1)
+
+    return Opened(size, decode, reduction, is_jpeg)
 
 
 def open_header(file: BinaryIO) -> Image.Image:
@@ -59,9 +67,10 @@ def open_header(file: BinaryIO) -> Image.Image:
     return image
 
 
-def _decode(image: Image.Image, least: Sides) -> Decoded:
-    image.draft(None, least)  # a JPEG can be decoded at a half, a quarter or an eighth of its size
-    return loaded(image)
+def decode_reduced(image: Image.Image, least: Sides) -> Decoded:
+    """A JPEG can be decoded at a half, a quarter or an eighth of its size."""
+    drafted = image.draft(None, least)
+    return loaded(image)._replace(extent=drafted[1][2:] if drafted else None)
 
 
 def _refuse_padded(file: BinaryIO) -> None:

@@ -19,7 +19,7 @@ def accepts(head: bytes) -> bool:
     return head.startswith((_STREAM, _CONTAINER))
 
 
-def open_file(file: BinaryIO, page: int = 1) -> Opened:
+def open_file(file: BinaryIO) -> Opened:
     require("formats", "JPEG XL", "imagecodecs")
     import imagecodecs
 

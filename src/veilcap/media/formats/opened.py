@@ -1,6 +1,6 @@
 """What every format's reader gives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -9,18 +9,50 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 Sides = tuple[int, int]  # width and height, as stored
+MAX_PIXELS = 220_000_000
 _HIGHLIGHTS = 16  # how far floats from 0 to 1 may go past white
 
 
 class Decoded(NamedTuple):
     image: Image.Image
     orientation: int = 1  # the turn that it still needs, as EXIF numbers them
+    # Of the picture within the image. A reduced JPEG's last row and column hold only part of it.
+    extent: tuple[float, float] | None = None
+
+
+def _never_reduced(least: Sides) -> None:
+    return None
 
 
 class Opened(NamedTuple):
+    """One page of a file. Its first page leads to the others."""
+
     size: Sides
     decode: Callable[[Sides], Decoded]  # at that size or more, which may be quicker than in full
+    reduction: Callable[[Sides], Hashable] = _never_reduced  # equal for sizes that decode alike
+    is_jpeg: bool = False
     pages: int = 1
+    open_page: Callable[[int], "Opened"] | None = None
+
+    def at_page(self, page: int) -> "Opened":
+        if page == 1:
+            return self
+        if self.open_page is None or page > self.pages:
+            raise ValueError(f"it has no page {page}")
+        return check_size(self.open_page(page))
+
+
+class TooLargeError(Exception):
+    """A picture is empty, or has more than `MAX_PIXELS`."""
+
+
+def check_size(opened: Opened) -> Opened:
+    width, height = opened.size
+    if not 0 < width * height <= MAX_PIXELS:
+        raise TooLargeError(
+            f"{width:,} x {height:,} is outside the limit of 1 to {MAX_PIXELS:,} pixels"
+        )
+    return opened
 
 
 def loaded(image: Image.Image) -> Decoded:

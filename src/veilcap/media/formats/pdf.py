@@ -2,8 +2,8 @@
 
 import math
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import weakref
+from contextlib import closing
 from typing import Any, BinaryIO
 
 from veilcap.base.extras import require
@@ -13,33 +13,49 @@ SUFFIXES = {".pdf"}
 
 _DOTS_PER_POINT = 300 / 72
 _LONGEST = 8000  # pixels. Some scanners give a page a point for each of its pixels
-_TURN = threading.Lock()  # PDFium must never be entered by two threads
+_TURN = threading.RLock()  # PDFium must never be entered by two threads
 
 
 def accepts(head: bytes) -> bool:
     return b"%PDF-" in head
 
 
-def open_file(file: BinaryIO, page: int = 1) -> Opened:
-    data = file.read()
-    with _opened(data) as document:
-        points, pages = document.get_page_size(page - 1), len(document)
-    scale = min(_DOTS_PER_POINT, _LONGEST / max(points))
-    size = math.ceil(points[0] * scale), math.ceil(points[1] * scale)
-
-    def decode(least: Sides) -> Decoded:
-        share = min(max(least[0] / size[0], least[1] / size[1]), 1)
-        with _opened(data) as document, closing(document[page - 1].render(scale * share)) as bitmap:
-            return Decoded(bitmap.to_pil().copy())
-
-    return Opened(size, decode, pages)
+def open_file(file: BinaryIO) -> Opened:
+    return _Pdf(file.read()).open_page(1)
 
 
-@contextmanager
-def _opened(data: bytes) -> Iterator[Any]:
-    require("formats", "A PDF", "pypdfium2")
-    import pypdfium2
+class _Pdf:
+    """Parsed once, and closed when the last of its pages is let go."""
 
-    with _TURN, closing(pypdfium2.PdfDocument(data)) as document:
-        document.init_forms()  # or what was filled in may not be drawn
-        yield document
+    def __init__(self, data: bytes) -> None:
+        require("formats", "A PDF", "pypdfium2")
+        import pypdfium2
+
+        with _TURN:
+            self._document = pypdfium2.PdfDocument(data)
+            weakref.finalize(self, _close, self._document)
+            self._document.init_forms()  # or what was filled in may not be drawn
+
+    def open_page(self, page: int) -> Opened:
+        with _TURN:
+            points, pages = self._document.get_page_size(page - 1), len(self._document)
+        scale = min(_DOTS_PER_POINT, _LONGEST / max(points))
+        size = math.ceil(points[0] * scale), math.ceil(points[1] * scale)
+
+        def share(least: Sides) -> float:
+            return min(max(least[0] / size[0], least[1] / size[1]), 1)
+
+        def decode(least: Sides) -> Decoded:
+            with (
+                _TURN,
+                closing(self._document[page - 1]) as loaded,
+                closing(loaded.render(scale * share(least))) as bitmap,
+            ):
+                return Decoded(bitmap.to_pil().copy())
+
+        return Opened(size, decode, share, pages=pages, open_page=self.open_page)
+
+
+def _close(document: Any) -> None:
+    with _TURN:
+        document.close()

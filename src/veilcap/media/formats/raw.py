@@ -29,7 +29,7 @@ def accepts(head: bytes) -> bool:
     return is_canon or head.startswith(_STARTS) or (head[8:12], head[13:16]) == (b"IIII", b"waR")
 
 
-def open_file(file: BinaryIO, page: int = 1) -> Opened:
+def open_file(file: BinaryIO) -> Opened:
     with _opened(file) as raw:
         size, orientation = (raw.sizes.width, raw.sizes.height), _ORIENTATIONS[raw.sizes.flip]
 
@@ -37,15 +37,13 @@ def open_file(file: BinaryIO, page: int = 1) -> Opened:
         with suppress(Exception):
             image = open_preview(file)
             if _CROPPED * max(least) <= max(image.size) <= 2 * max(size):
-                image.draft(None, least)
-                image.load()
-                return Decoded(image, orientation)
+                return common.decode_reduced(image, least)._replace(orientation=orientation)
         with _opened(file) as raw:
             half = all(2 * wanted <= side for wanted, side in zip(least, size, strict=True))
             pixels = raw.postprocess(use_camera_wb=True, half_size=half, user_flip=0)
         return Decoded(Image.fromarray(pixels), orientation)
 
-    return Opened(size, decode)
+    return Opened(size, decode, reduction=lambda least: least)
 
 
 def open_preview(file: BinaryIO) -> Image.Image:

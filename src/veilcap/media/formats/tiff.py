@@ -12,7 +12,7 @@ from PIL import Image, TiffImagePlugin
 
 from veilcap.base.extras import require
 from veilcap.media.formats import raw
-from veilcap.media.formats.opened import Decoded, Opened, Sides, loaded, to_8_bits
+from veilcap.media.formats.opened import Decoded, Opened, loaded, to_8_bits
 
 SUFFIXES = {".tif", ".tiff"}
 
@@ -29,37 +29,60 @@ def accepts(head: bytes) -> bool:
     return head[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
-def open_file(file: BinaryIO, page: int = 1) -> Opened:
+def open_file(file: BinaryIO) -> Opened:
     found = _directories(file)
     if any(x.photometric in _SENSOR_DATA or any(map(x.tags.get, _RAW_TAGS)) for x in found):
         return raw.open_file(file)
     if not found:  # Pillow puts up with other damage, or else names it
-        image = _with_pillow(file, None)
+        image = _with_pillow(file)
         return Opened(image.size, lambda _: loaded(image))
     pages = [x for x in found if not (x.is_reduced or x.is_mask)] or found[:1]
-    count = len(pages) + (len(pages) > 1 and _goes_on(pages[0].parent))
-    if page > len(pages):
-        raise ValueError("it is cut short before this page")
-    chosen = pages[page - 1]
+    return _Tiff(file, pages).open_page(1)
 
-    def decode(_: Sides) -> Decoded:
-        is_deep = np.max(chosen.bitspersample) > 8  # Pillow misreads several such kinds
-        if is_deep and _is_cut_short(chosen):
+
+class _Tiff:
+    def __init__(self, file: BinaryIO, pages: list[Any]) -> None:
+        self._file, self._pages = file, pages
+        self._count = len(pages) + (len(pages) > 1 and _goes_on(pages[0].parent))
+        self._copy: io.BytesIO | None = None
+
+    def open_page(self, number: int) -> Opened:
+        if number > len(self._pages):
+            raise ValueError("it is cut short before this page")
+        page = self._pages[number - 1]
+        size = page.imagewidth, page.imagelength
+        return Opened(
+            size, lambda _: self._decode(page), pages=self._count, open_page=self.open_page
+        )
+
+    def _decode(self, page: Any) -> Decoded:
+        is_deep = np.max(page.bitspersample) > 8  # Pillow misreads several such kinds
+        if is_deep and _is_cut_short(page):
             raise ValueError("it is cut short")
-        if _is_cut_short(chosen) or chosen.photometric not in _COLOURS:
-            return loaded(_with_pillow(file, chosen))
+        if _is_cut_short(page) or page.photometric not in _COLOURS:
+            return loaded(_with_pillow(self._beginning_with(page)))
         with suppress(Exception):
             if is_deep:
-                return _with_tifffile(chosen)
+                return _with_tifffile(page)
         try:
-            image = loaded(_with_pillow(file, chosen)).image
+            image = loaded(_with_pillow(self._beginning_with(page))).image
         except Exception:
-            return _with_tifffile(chosen)
+            return _with_tifffile(page)
         if image.mode == "F" or image.mode.startswith("I"):  # which Pillow leaves as stored
-            image = _as_image(np.asarray(image)[..., None], chosen)
+            image = _as_image(np.asarray(image)[..., None], page)
         return Decoded(image)
 
-    return Opened((chosen.imagewidth, chosen.imagelength), decode, count)
+    def _beginning_with(self, page: Any) -> BinaryIO:
+        """Pillow reads the image that the header points to. One copy serves all later pages."""
+        if page is page.parent.pages.first:
+            return self._file
+        if self._copy is None:
+            self._file.seek(0)
+            self._copy = io.BytesIO(self._file.read())
+        position, form = (8, "Q") if page.parent.is_bigtiff else (4, "I")
+        self._copy.seek(position)
+        self._copy.write(struct.pack(page.parent.byteorder + form, page.offset))
+        return self._copy
 
 
 def deep_samples(file: BinaryIO) -> NDArray[Any] | None:
@@ -94,15 +117,8 @@ def _is_cut_short(page: Any) -> bool:
     return bool(max(ends, default=0) > page.parent.filehandle.size)
 
 
-def _with_pillow(file: BinaryIO, page: Any) -> Image.Image:
+def _with_pillow(file: BinaryIO) -> Image.Image:
     file.seek(0)
-    if (
-        page is not None and page is not page.parent.pages.first
-    ):  # Pillow reads the image that the header points to
-        at, form = (8, "Q") if page.parent.is_bigtiff else (4, "I")
-        data = bytearray(file.read())
-        struct.pack_into(page.parent.byteorder + form, data, at, page.offset)
-        file = io.BytesIO(data)
     return TiffImagePlugin.TiffImageFile(file)
 
 

@@ -35,7 +35,7 @@ class SmolVlmModel(CaptionModel):
     spec: Spec
     encoder_data: Path | None = None
 
-    is_slow = uses_embedding = True
+    is_slow = True
 
     @classmethod
     def bundled(cls, name: str, encoder_data: Path | None = None) -> Self:
@@ -62,12 +62,12 @@ class SmolVlmModel(CaptionModel):
         return 1_500_000_000
 
     @property
-    def reranker(self) -> Embedder:
+    def embedder(self) -> Embedder:
         return Embedder(self.spec.reranker, self.encoder_data)
 
     def keep_in_cache(self) -> None:
         self.spec.generator.keep_in_cache(self.encoder_data)
-        self.reranker.keep_in_cache()
+        self.embedder.keep_in_cache()
 
     def load(
         self, device: str = "auto", backend: str = "auto", precision: str = "auto"
@@ -98,7 +98,7 @@ class SmolVlmEngine(Engine):
             self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
 
         # Its image tower is loaded only if a caller brings no embeddings.
-        self.reranker = LoadedEmbedder(model.reranker, runtime)
+        self.reranker = LoadedEmbedder(model.embedder, runtime)
         self.reranker.prepare(images=False)
         looks = [look for kind in spec.kinds for look in kind.looks]
         self._kinds = [kind for kind in spec.kinds for _ in kind.looks]
@@ -107,6 +107,10 @@ class SmolVlmEngine(Engine):
             [spec.reranker.snapshot.files, looks, runtime.precision, hardware.int8_weight_limit()],
             lambda: self.reranker.embed_texts(looks),
         )
+
+    @property
+    def embedder(self) -> LoadedEmbedder:
+        return self.reranker
 
     @property
     def batch_size(self) -> int:

@@ -9,8 +9,8 @@ from drawings import draw
 from PIL import Image
 
 import veilcap
-from veilcap.captioning.reader import Reader
 from veilcap.datasets.sentences import read_sentences
+from veilcap.documents.document import Part
 from veilcap.jobs.formats import as_coco
 
 
@@ -201,10 +201,10 @@ def test_no_two_photos_share_a_coco_id(cli, photo_run, new, tmp_path):
 
 
 def test_an_input_past_memory_fails_alone(cli, photo_run, new, monkeypatch):
-    def read(self, content, name, real=Reader.read, **_):
-        return np.empty(2**60, np.uint8) if name == "b.png" else real(self, content, name)
+    def pixels(part, *sizes, real=Part.pixels):
+        return np.empty(2**60, np.uint8) if part.document.name == "b.png" else real(part, *sizes)
 
-    monkeypatch.setattr(Reader, "read", read)
+    monkeypatch.setattr(Part, "pixels", pixels)
     result = cli("caption", new[0], "--model", photo_run)
     assert (result.code, len(result.out.splitlines())) == (1, 4)
     assert "b.png: not enough memory" in result.err

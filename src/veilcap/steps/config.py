@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from veilcap.base.errors import VeilcapError
-from veilcap.captioning.pipeline import InputPipeline
-from veilcap.captioning.reader import Reader
 from veilcap.media.ocr import require_ocr
 from veilcap.models.backends.runtime import check_names
 from veilcap.models.contract import CaptionModel, Engine
 from veilcap.models.description import SearchSettings
+from veilcap.steps.experiment import Reader
+from veilcap.steps.pipeline import InputPipeline
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,6 @@ class CaptionConfig:
     length_penalty: float | None = None
     prompt: str | None = None
     ocr: bool = False
-    finds_own_words: bool = False  # in each photo's metadata; it changes no caption
-    finds_details: bool = False  # what an index keeps of each picture; nor does this
 
     def __post_init__(self) -> None:
         check_names(self.backend, self.precision)
@@ -40,6 +38,15 @@ class CaptionConfig:
         if self.ocr:
             require_ocr()
 
+    @property
+    def runtime(self) -> tuple[str, str, str]:
+        return self.device, self.backend, self.precision
+
+    @property
+    def is_experiment(self) -> bool:
+        """Whether the model is shown anything but the photo as it is."""
+        return self.pipeline.alters_inputs or self.model.takes.kind == "ciphertext"
+
     def search(self) -> SearchSettings:
         return self.model.search.changed(beam=self.beam, length_penalty=self.length_penalty)
 
@@ -47,7 +54,7 @@ class CaptionConfig:
         return Reader(self.model.takes, self.model.size, self.pipeline, self.model.keeps_shape)
 
     def load(self) -> Engine:
-        return self.model.load(self.device, self.backend, self.precision)
+        return self.model.load(*self.runtime)
 
     def settings(self) -> dict[str, Any]:
         """What a resumed job must keep, all of it public. The machine may change."""

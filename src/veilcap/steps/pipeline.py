@@ -10,7 +10,7 @@ from typing import Self, cast
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.ciphers import OPTICAL, load_key
+from veilcap.ciphers import OPTICAL, as_optical, cipher_for, load_key
 from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.damage import Damage
@@ -29,6 +29,12 @@ class InputPipeline:
     allow_other_key: bool = False
     regions: Regions | None = None  # only these are encrypted; with no key, they turn black
     repair: bool = False
+
+    def __post_init__(self) -> None:
+        if self.repair:
+            if not self.key:
+                raise VeilcapError("--repair needs the photos' --key or --lens")
+            as_optical(cipher_for(self.key), "--repair").require_repairs(self.key)
 
     @classmethod
     def load(
@@ -50,6 +56,11 @@ class InputPipeline:
         lens = OPTICAL.load_lens(lens) if isinstance(lens, str | os.PathLike) else lens
         key, parts = key or lens, None if regions is None else RegionFile(regions)
         return cls(cast(ArrayKey, sealer), damage or Damage(), key, allow_other_key, parts, repair)
+
+    @property
+    def alters_inputs(self) -> bool:
+        """Whether it does more than open them."""
+        return bool(self.encrypt_with or self.damage or self.regions)
 
     @property
     def lens(self) -> OpticalLens | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from time import monotonic
 
 from veilcap.base.progress import progress
-from veilcap.captioning.predictor import Outcome
+from veilcap.steps.outcomes import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -19,20 +19,22 @@ def reported(
     is_slow: bool,
     names_doubts: bool = False,
     label: str = "captioning",
+    takes_all_pages: bool = False,
 ) -> Iterator[Outcome]:
     """`timed`, with errors logged and doubts counted. `names_doubts` where no output marks them."""
     uncertain = 0
     for outcome in timed(outcomes, total, is_slow, label):
         if outcome.error:
             log.error("error: %s", outcome.error)
-        if outcome.caption.uncertain and names_doubts:
-            log.info("uncertain: %s", outcome.caption.file)
-        if outcome.pages > 1 and not outcome.details:  # an index goes on to the other pages
+        is_uncertain = "caption" in outcome.results and outcome.caption.uncertain
+        if is_uncertain and names_doubts:
+            log.info("uncertain: %s", outcome.name)
+        if outcome.pages > 1 and not takes_all_pages:
             log.warning(
-                f"warning: {outcome.caption.file}: only the first of its {outcome.pages:,} pages "
+                f"warning: {outcome.name}: only the first of its {outcome.pages:,} pages "
                 "is captioned. `veilcap index` takes them all."
             )
-        uncertain += outcome.caption.uncertain
+        uncertain += is_uncertain
         yield outcome
     if uncertain:
         log.info(f"Uncertain: {uncertain:,} of {total:,} captions may not fit their pictures.")

@@ -2,15 +2,16 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.ciphers.optical import SealedField
+from veilcap.documents.document import Content
 from veilcap.media.decoding import Photo
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
@@ -19,14 +20,12 @@ Inputs = Photo | SealedField | Iterable[Photo | SealedField]
 
 
 class Item(NamedTuple):
+    """A part of a document that is not opened yet."""
+
     name: str
-    content: Source | Photo | SealedField
+    content: Content
     page: int = 1
-
-
-def at_page(text: str, page: int) -> str:
-    """A document's name or hash, made that of one page. PDF viewers take the same ending."""
-    return text if page == 1 else f"{text}#page={page}"
+    known: Mapping[str, Any] | None = None  # the results of steps that ran earlier, by their names
 
 
 def as_items(inputs: Inputs) -> list[Item]:

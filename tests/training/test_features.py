@@ -6,11 +6,6 @@ import torch
 from PIL import Image
 
 import veilcap
-from veilcap.captioning import features as store_module
-from veilcap.captioning.feature_cache import LostShardError
-from veilcap.captioning.features import CachedFeatures, PhotoView
-from veilcap.captioning.pipeline import InputPipeline
-from veilcap.captioning.reader import Reader
 from veilcap.ciphers.damage import Damage
 from veilcap.media.decoding import as_planes
 from veilcap.media.formats import PHOTO_SUFFIXES
@@ -19,8 +14,13 @@ from veilcap.models.backends.runtime import Runtime
 from veilcap.models.description import COLOUR, EncoderSettings, InputSettings
 from veilcap.models.encoder_decoder.encoder import Encoder
 from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
+from veilcap.steps.experiment import Reader
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
+from veilcap.training import features as store_module
+from veilcap.training.feature_cache import LostShardError
+from veilcap.training.features import CachedFeatures, PhotoView
 
 FP32 = Runtime.choose("cpu", "torch", "fp32")
 KEY, OTHER_KEY = veilcap.Key.generate(), veilcap.Key.generate()

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from veilcap.base.files import StrPath
-from veilcap.captioning.config import CaptionConfig
-from veilcap.captioning.items import Inputs, as_items
-from veilcap.captioning.pipeline import GivenKey, InputPipeline
-from veilcap.captioning.predictor import Caption, Predictor
-from veilcap.captioning.reporting import reported
+from veilcap.documents.finding import Inputs, as_items
 from veilcap.models.names import open_model
+from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.config import CaptionConfig
+from veilcap.steps.outcomes import Caption
+from veilcap.steps.pipeline import GivenKey, InputPipeline
+from veilcap.steps.reporting import reported
 
 
 class Captioner:
@@ -43,8 +44,8 @@ class Captioner:
             prompt=self._config.prompt if prompt is None else prompt,
             ocr=ocr,
         )
-        predictor, items = Predictor(config, self._engine), as_items(inputs)
-        outcomes = reported(predictor.predict(items), len(items), config.model.is_slow)
+        runner, items = CaptionRunner(config, self._engine), as_items(inputs)
+        outcomes = reported(runner.run(items), len(items), config.model.is_slow)
         return [outcome.caption for outcome in outcomes]
 
 

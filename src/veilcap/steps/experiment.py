@@ -1,4 +1,4 @@
-"""From a photo or a ciphertext to the picture that a model takes."""
+"""The papers' experiments, which encrypt, mask or damage a picture on its way to a model."""
 
 import dataclasses
 import hashlib
@@ -7,7 +7,6 @@ import json
 import numpy as np
 
 from veilcap.base.errors import VeilcapError, WrongKeyError
-from veilcap.captioning.pipeline import InputPipeline
 from veilcap.ciphers import (
     OPTICAL,
     as_array_cipher,
@@ -20,17 +19,20 @@ from veilcap.ciphers import (
 )
 from veilcap.ciphers.array_cipher import ArrayCipher, Sealed
 from veilcap.ciphers.contract import Cipher
+from veilcap.documents.document import Document, Part
 from veilcap.media.decoding import Photo, Picture, Size, Within, as_pixels
 from veilcap.media.views import ORIGINAL, apply_view
 from veilcap.models.description import InputSettings
+from veilcap.steps.contract import Step
+from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.sources import Source
 
 # Raise this when a change to decoding or resizing alters pixels: it empties the feature cache.
-_PREPROCESSING_VERSION = 2
+_PREPROCESSING_VERSION = 3
 
 
 class Reader:
-    """Reads inputs for one model, and refuses those that it would caption wrongly."""
+    """Reads inputs for a model in training or in an experiment, and refuses the wrong kind."""
 
     def __init__(
         self, expected: InputSettings, size: int, pipeline: InputPipeline, keep_shape: bool = False
@@ -48,10 +50,6 @@ class Reader:
                 "This model reads photos, and --encrypt-with would give it ciphertexts. "
                 "Add --key or --lens, or use a model trained on ciphertexts."
             )
-        if pipeline.repair:
-            if not pipeline.key:
-                raise VeilcapError("--repair needs the photos' --key or --lens")
-            as_optical(cipher_for(pipeline.key), "--repair").require_repairs(pipeline.key)
         self._photo_size = self._fit
         if key := pipeline.encrypt_with:
             self._sealer = as_array_cipher(cipher_for(key), "--encrypt-with")
@@ -67,21 +65,20 @@ class Reader:
             if pipeline.damage:
                 as_optical(self._sealer, "--pixel-loss and --noise")
 
-    def read(
-        self, content: Source | Photo, name: str, view: str = ORIGINAL, page: int = 1
-    ) -> Picture:
+    def read(self, content: Source | Photo, name: str, view: str = ORIGINAL) -> Picture:
         pipeline, key = self.pipeline, self.pipeline.key
+        if self.expected.kind == "photo" and not pipeline.alters_inputs:
+            part = Document(name, content, key, pipeline.repair).part()
+            return apply_view(part.pixels(self._fit), view)
         if isinstance(content, Source):
             content = unsealed(content.loaded(), key)
             if pipeline.repair and cipher_of(content) is OPTICAL:
                 content = OPTICAL.mended(content)
             if cipher := self._check(content, view):
                 arrays = (as_optical if pipeline.damage else as_array_cipher)(cipher, name)
-                if key and not (pipeline.damage or pipeline.repair):
-                    return apply_view(as_pixels(arrays.open_pixels(content, key), self._fit), view)
                 return self._receive(arrays, arrays.read(content), view)
         self._check_photo(name)
-        pixels, mask = as_pixels(content, self._photo_size, page), None
+        pixels, mask = as_pixels(content, self._photo_size), None
         if (sealing := pipeline.encrypt_with) and self.expected.key_per_photo:
             sealing = sealing.derive(hashlib.sha256(pixels.tobytes()).digest())
         if pipeline.regions:
@@ -112,17 +109,24 @@ class Reader:
         pipeline, source = self.pipeline, source.loaded()
         if not (cipher := self._check(source, view)):
             self._check_photo(source.name)
-        parts: list[object] = [source.digest()]
-        if pipeline.encrypt_with:
-            parts += [pipeline.encrypt_with.identity, self.expected.key_per_photo]
-        parts += [_PREPROCESSING_VERSION, self.size, self.expected.kind, view]
+        parts = [source.digest(), view, *self.settings()]
         if pipeline.regions:  # they go by name
-            parts += [pipeline.regions.id, source.name]
-        if pipeline.damage:
-            parts.append(dataclasses.asdict(pipeline.damage))
+            parts.append(source.name)
         if pipeline.lens and (cipher or pipeline.encrypt_with):
             parts.append(pipeline.lens.id)  # unlike a key, each lens gives slightly other pixels
         return hashlib.sha256(json.dumps(parts).encode()).digest()
+
+    def settings(self) -> list[object]:
+        """What is done to every input. All of it is public."""
+        pipeline = self.pipeline
+        parts: list[object] = [_PREPROCESSING_VERSION, self.size, self.expected.kind]
+        if pipeline.encrypt_with:
+            parts += [pipeline.encrypt_with.identity, self.expected.key_per_photo]
+        if pipeline.regions:
+            parts.append(pipeline.regions.id)
+        if pipeline.damage:
+            parts.append(dataclasses.asdict(pipeline.damage))
+        return parts
 
     def _check_photo(self, name: str) -> None:
         if self.pipeline.encrypt_with:
@@ -173,3 +177,19 @@ class Reader:
                 f"{name}: uses key {key_id}, but the model is for key {self.expected.key_id}, "
                 "so its captions would mean nothing. For an experiment, pass --allow-other-key."
             )
+
+
+class ExperimentStep(Step):
+    """Gives the picture, or the optical field, that the caption step then shows its model."""
+
+    name = "experiment"
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+
+    @property
+    def identity(self) -> str:
+        return json.dumps(self._reader.settings())
+
+    def prepare(self, part: Part) -> Picture:
+        return self._reader.read(part.document.plain_content(), part.document.name)

@@ -12,15 +12,15 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import require_space
 from veilcap.base.progress import progress
 from veilcap.base.threads import chunks, prefetch
-from veilcap.captioning.batching import in_batches
-from veilcap.captioning.feature_cache import FeatureCache, LostShardError
-from veilcap.captioning.reader import Reader
 from veilcap.media.decoding import Picture, as_planes
 from veilcap.media.views import ORIGINAL
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.encoder import Encoder, Features
 from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
+from veilcap.steps.batching import in_batches
+from veilcap.steps.experiment import Reader
 from veilcap.storage.sources import Source
+from veilcap.training.feature_cache import FeatureCache, LostShardError
 
 _SHARD_PHOTOS = 128
 _HALF_MAX = float(np.finfo(np.float16).max)

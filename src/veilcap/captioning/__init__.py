@@ -1,1 +1,0 @@
-"""The one path from an input to its caption, and the feature cache beside it."""

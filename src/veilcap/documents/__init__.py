@@ -1,0 +1,1 @@
+"""Inputs, each opened once."""

@@ -1,0 +1,186 @@
+"""One input, opened once for all the steps that need something of it."""
+
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from veilcap.base.errors import VeilcapError
+from veilcap.ciphers import OPTICAL, as_array_cipher, check_key, cipher_of, unsealed
+from veilcap.ciphers.contract import CipherKey
+from veilcap.ciphers.optical import SealedField
+from veilcap.media.decoding import (
+    Photo,
+    Pixels,
+    Size,
+    explained,
+    least_sides,
+    open_file,
+    open_in_memory,
+    to_pixels,
+    unread_file,
+)
+from veilcap.media.embedded import OwnWords, find_date_taken, find_own_words
+from veilcap.media.formats.opened import Decoded, Opened
+from veilcap.storage.sources import Source
+
+Content = Source | Photo | SealedField
+Value = TypeVar("Value")
+
+
+def at_page(text: str, page: int) -> str:
+    """A document's name or hash, made that of one page. PDF viewers take the same ending."""
+    return text if page == 1 else f"{text}#page={page}"
+
+
+def _once(method: Callable[["Document"], Value]) -> Callable[["Document"], Value]:
+    """As `cached_property`, which before Python 3.12 has one lock for all documents."""
+
+    @wraps(method)
+    def cached(self: "Document") -> Value:
+        with self.lock:
+            if method not in self._cached:
+                self._cached[method] = method(self)
+            return cast(Value, self._cached[method])
+
+    return cached
+
+
+class Document:
+    """Nothing is read until it is asked for, and nothing twice. Threads may share it."""
+
+    def __init__(
+        self, name: str, content: Content, key: CipherKey | None = None, repair: bool = False
+    ) -> None:
+        """`key` opens a ciphertext in memory. `repair` first undoes damage to an optical one."""
+        self.name, self.lock = name, threading.RLock()
+        self._key, self._repair = key, repair
+        self._cached: dict[object, Any] = {}
+        self._streams = ExitStack()
+        self.is_stored = isinstance(content, Source)  # on a disk or in a store
+        if isinstance(content, SealedField):
+            content = content.to_bytes()
+        content = unread_file(content) or content
+        self._content = Source.holding(name, content) if isinstance(content, bytes) else content
+
+    def __del__(self) -> None:
+        self._streams.close()
+
+    @property
+    def is_file(self) -> bool:
+        """False for a Pillow image or an array, which have no bytes, hash or metadata."""
+        return isinstance(self._content, Source)
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether a key opens it. All that is made from it is then secret too."""
+        return self._key is not None and self.is_file and cipher_of(self.stored()) is not None
+
+    def fetch(self, under: int) -> None:
+        """Bring a remote file into memory ahead of its turn, if it is that small."""
+        with self.lock:
+            if isinstance(self._content, Source) and self._content.remote:
+                self._content = self._content.loaded(under)
+
+    @_once
+    def stored(self) -> Source:
+        """The file as it is stored. All but a very large one is held in memory."""
+        assert isinstance(self._content, Source)
+        return self._content.loaded()
+
+    @_once
+    def plain(self) -> Source:
+        """The file within, if it was sealed with age. A large one is decrypted as it is read."""
+        return unsealed(self.stored(), self._key).loaded()
+
+    def plain_content(self) -> Source | Photo:
+        """`plain()`, or the Pillow image or array that was given."""
+        return self.plain() if self.is_file else self._content
+
+    @_once
+    def stored_hash(self) -> str:
+        return self.stored().digest()
+
+    @_once
+    def content_hash(self) -> str:
+        """Of the plain file, so that sealing it again does not change it."""
+        return self.stored_hash() if self.plain() is self.stored() else self.plain().digest()
+
+    @_once
+    def own_words(self) -> OwnWords:
+        """What people have written into its metadata."""
+        return find_own_words(self.plain().read()) if self.is_file else OwnWords()
+
+    @_once
+    def date_taken(self) -> str | None:
+        return find_date_taken(self.plain().read()) if self.is_file else None
+
+    def pages(self) -> int:
+        """How many parts it has."""
+        return self._opened().pages if self.is_file and not cipher_of(self.plain()) else 1
+
+    def part(self, page: int = 1) -> "Part":
+        return Part(self, page)
+
+    def open_page(self, page: int) -> Opened:
+        with self.lock, explained(self.name):
+            return self._opened().at_page(page)
+
+    @_once
+    def _opened(self) -> Opened:
+        if not isinstance(self._content, Source):
+            return open_in_memory(self._content)
+        if cipher_of(self.plain()):
+            return open_in_memory(self._decrypted_picture())
+        return open_file(self._streams.enter_context(self.plain().open()), self.name)
+
+    def _decrypted_picture(self) -> Pixels:
+        """Of a cipher that encrypts pixels, as DRPE does, and not a file."""
+        source, key = self.plain(), self._key
+        if key is None:
+            raise VeilcapError(
+                f"{self.name}: is a ciphertext, and this model reads photos. "
+                "Pass --key or --lens to decrypt it in memory."
+            )
+        cipher = cipher_of(source)
+        assert cipher is not None
+        if self._repair and cipher is OPTICAL:
+            source = OPTICAL.mended(source)
+        check_key(cipher, source, key)
+        if self._repair:
+            return OPTICAL.repair(OPTICAL.read(source), key)
+        return as_array_cipher(cipher, self.name).open_pixels(source, key)
+
+
+class Part:
+    """A photo, or one page of a document. It keeps what it has decoded, so let go of it soon."""
+
+    def __init__(self, document: Document, page: int) -> None:
+        self.document, self.page = document, page
+        self._opened: Opened | None = None
+        self._decoded: dict[Hashable, Decoded] = {}
+
+    @property
+    def opened(self) -> Opened:
+        self._opened = self._opened or self.document.open_page(self.page)
+        return self._opened
+
+    def pixels(self, size: Size, decoded_at: Sequence[Size] = ()) -> Pixels:
+        """Upright sRGB at `size`.
+
+        A large JPEG or RAW file, or a PDF, is decoded only as large as `size` needs, or else as
+        the sizes in `decoded_at`. Steps that name the same sizes share one decoding. The pixels
+        never depend on what another step has asked for.
+        """
+        with explained(self.document.name):
+            return to_pixels(self.decoded(size, decoded_at), size)
+
+    def decoded(self, size: Size, decoded_at: Sequence[Size] = ()) -> Decoded:
+        """As it is stored, before it is turned or resized."""
+        least = least_sides(self.opened, size, decoded_at)
+        reduction = self.opened.reduction(least)
+        if reduction not in self._decoded:
+            with self.document.lock, explained(self.document.name):  # its pages share one stream
+                self._decoded[reduction] = self.opened.decode(least)
+        return self._decoded[reduction]

@@ -1,0 +1,68 @@
+"""What an index gives to an export, and what it knows of a row that comes back."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from veilcap.index.corrections import Corrections
+from veilcap.index.database import Database
+from veilcap.index.entries import COLUMNS, FILES, Hit, from_blob
+from veilcap.index.hashes import Kind, caption_hash, content_hash, lineages_with
+
+
+class Exported(NamedTuple):
+    hit: Hit
+    location: str
+    content: str
+    page: int
+    lineage: int
+    picture_hash: str  # of its pixels, or of its file if version 1 indexed it
+
+
+class Captions(NamedTuple):
+    """All that has ever been said of one lineage."""
+
+    correction: str | None
+    earlier: list[str]  # corrections
+    earlier_hashes: set[str]  # of those, and of any whose text version 1 did not keep
+    by_models: list[str]  # its present captions
+    model_hashes: set[str]  # of those and of all earlier ones
+    confidences: set[str]  # of the model's present captions, to four places
+
+
+def exported(database: Database) -> Iterator[Exported]:
+    """Every file, in the order of their names."""
+    pixels = "(SELECT substr(signature, 9, 8) FROM signatures WHERE picture = id)"
+    query = f"SELECT location, content, page, lineage, {pixels}, {COLUMNS} FROM {FILES}"
+    for location, content, page, lineage, digest, *row in database.rows(f"{query} ORDER BY name"):
+        picture_hash = digest.hex() if digest else content_hash(content)
+        yield Exported(
+            Hit.of(tuple(row)), from_blob(location), content, page, lineage, picture_hash
+        )
+
+
+def lineages_of(database: Database, picture_hash: str) -> list[int]:
+    with database.reading() as connection:
+        return lineages_with(connection, picture_hash)
+
+
+def caption_hashes(database: Database) -> set[str]:
+    """Of every caption that a model has written, and of every present correction."""
+    hashes = database.rows("SELECT hash FROM hashes WHERE kind = ?", str(Kind.CAPTION))
+    corrections = database.rows("SELECT correction FROM corrections WHERE correction NOT NULL")
+    return {hash for (hash,) in hashes} | {caption_hash(text) for (text,) in corrections}
+
+
+def captions_of(database: Database, lineage: int) -> Captions:
+    corrections = Corrections(database)
+    earlier = [version.caption for version in corrections.history(lineage)]
+    hashes = database.rows("SELECT kind, hash FROM hashes WHERE lineage = ?", lineage)
+    query = "SELECT caption, confidence FROM pictures WHERE lineage = ? AND caption NOT NULL"
+    present = database.rows(query, lineage)
+    return Captions(
+        corrections.current(lineage),
+        earlier,
+        {*map(caption_hash, earlier), *(hash for kind, hash in hashes if kind == Kind.CORRECTION)},
+        [caption for caption, _ in present],
+        {hash for kind, hash in hashes if kind == Kind.CAPTION},
+        {f"{confidence:.4f}" for _, confidence in present},
+    )

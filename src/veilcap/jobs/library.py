@@ -1,0 +1,118 @@
+"""The Python twins of the commands `index`, `correct`, `publish` and `rescue`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from veilcap.base.errors import VeilcapError
+from veilcap.base.files import StrPath
+from veilcap.ciphers import INPUT_SUFFIXES
+from veilcap.datasets import ReadOptions, read_dataset
+from veilcap.index.database import Database
+from veilcap.index.rescue import Rescued, rescue
+from veilcap.jobs.contract import Policy, Report
+from veilcap.jobs.correcting import Correcting
+from veilcap.jobs.indexing import Indexing, IndexJob, IndexReport
+from veilcap.jobs.publishing import publish
+from veilcap.steps.pipeline import GivenKey, InputPipeline
+from veilcap.storage.finding import gather_inputs
+from veilcap.storage.places import locate
+
+
+def build_index(
+    inputs: StrPath | Sequence[StrPath] | None,
+    output: StrPath,
+    *,
+    key: GivenKey = None,
+    model: StrPath | None = None,
+    ocr: bool = True,
+    prune: bool = False,
+    forget: StrPath | Sequence[StrPath] = (),
+    files_from: StrPath | None = None,
+    ray: str | None = None,
+    device: str = "auto",
+    backend: str = "auto",
+    precision: str = "auto",
+    encoder_data: StrPath | None = None,
+) -> IndexReport:
+    """Make photos or a vault searchable, or bring the index `output` up to date.
+
+    `prune` drops the files that are gone, and keeps their corrections. `forget` erases files or
+    folders, with their corrections. Neither needs `inputs`. `ray` is a cluster's address, or
+    "local". Files that fail are in the report's `errors`.
+    """
+    if not isinstance(path := locate(output), Path):
+        raise VeilcapError(f"{path}: an index is a file on this machine. Copy it when it is done.")
+    given, erased = _listed(inputs), [os.fspath(target) for target in _listed(forget)]
+    listing = _as_path(files_from)
+    only_drops = (prune or erased) and not (given or listing) and path.exists()
+    sources = [] if only_drops else gather_inputs(given, listing, INPUT_SUFFIXES)
+    job = IndexJob(sources, path, Policy(protected=[listing, _as_path(key)]))
+    name = model if model is None or isinstance(model, str) else str(Path(model).absolute())
+    work = Indexing(
+        name,
+        InputPipeline.load(key),
+        ocr=ocr,
+        prune=prune,
+        forget=erased,
+        ray=ray,
+        runtime=(device, backend, precision),
+        encoder_data=_as_path(encoder_data),
+    )
+    return job.run(work)
+
+
+def correct_index(
+    index: StrPath,
+    file: StrPath,
+    *,
+    key: GivenKey = None,
+    read: ReadOptions | None = None,
+    overwrite: bool = False,
+    take_unverified: bool = False,
+) -> Report:
+    """Store what people have written in a caption file, such as an export that they edited.
+
+    `overwrite` also goes back to corrections that were replaced since. `take_unverified` also
+    stores the rows of which it cannot be told whether a person wrote them for that picture.
+    """
+    loaded = InputPipeline.load(key).key
+    with closing(Database(Path(index), loaded)) as database:
+        dataset = read_dataset(file, need_photos=False, options=read or ReadOptions(), key=loaded)
+        return Correcting(database, overwrite, take_unverified).run(dataset)
+
+
+def publish_index(
+    index: StrPath,
+    output: StrPath | None = None,
+    *,
+    format: str = "text",
+    key: GivenKey = None,
+    keep_uncertain: bool = False,
+    overwrite: bool = False,
+    resume: bool = False,
+) -> Report:
+    """Write an index's captions as text, jsonl, csv, coco or xmp.
+
+    With no `output`, they go to standard output, and sidecars go beside their photos.
+    """
+    loaded = InputPipeline.load(key).key
+    policy = Policy(overwrite, resume, [Path(index), _as_path(key)])
+    place = None if output is None else locate(output)
+    with closing(Database(Path(index), loaded)) as database:
+        return publish(database, format, place, policy, loaded, keep_uncertain)
+
+
+def rescue_index(index: StrPath, output: StrPath, *, key: GivenKey = None) -> Rescued:
+    """Copy all that can still be read of a damaged index into the new index `output`."""
+    return rescue(Path(index), Path(output), InputPipeline.load(key).key)
+
+
+def _listed(given: StrPath | Sequence[StrPath] | None) -> Sequence[StrPath]:
+    return [given] if isinstance(given, str | os.PathLike) else given or []
+
+
+def _as_path(given: object) -> Path | None:
+    """None for anything but a path, such as a key that is loaded already."""
+    return Path(given) if isinstance(given, str | os.PathLike) else None

@@ -1,0 +1,53 @@
+"""What every step offers. Runners and sinks know no more of a step than this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, NamedTuple
+
+from veilcap.documents.document import Part
+from veilcap.media.decoding import Within
+
+# The sizes at which large files are decoded, so that steps share a decoding: see `Part.pixels`.
+OVERVIEW = (336, Within(768))  # for an embedding, a thumbnail and a signature
+
+
+class Prepared(NamedTuple):
+    """One part, on its way through a step."""
+
+    value: Any  # what the step's `prepare` gave
+    results: Mapping[str, Any]  # of the earlier steps, by their names
+
+
+class Step(ABC):
+    """Turns parts of documents into one kind of result. It can be pickled until it is loaded.
+
+    A step with no model needs only a `name`, an `identity` and `prepare`.
+    """
+
+    name: ClassVar[str]  # the key of its result
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Changes whenever its results could, so that stored ones are made again."""
+
+    @property
+    def uses(self) -> tuple[str, ...]:
+        """The steps whose results it needs. They run before it, or have run in an earlier pass."""
+        return ()
+
+    @property
+    def batching(self) -> tuple[int, int] | None:
+        """The batch size and the number of threads that suit its model, if it has one."""
+        return None
+
+    def load(self) -> None:  # noqa: B027
+        """Load its model, so that a fault in that is met before any input is read."""
+
+    @abstractmethod
+    def prepare(self, part: Part) -> Any:
+        """Take what it needs from a part, whose decoded pixels are let go afterwards."""
+
+    def run(self, batch: Iterable[Prepared]) -> Iterable[Any]:
+        """A result for each part of a batch, which may still be arriving."""
+        return (prepared.value for prepared in batch)

@@ -1,0 +1,23 @@
+"""The steps that take what a file says of itself."""
+
+from veilcap.documents.document import Part
+from veilcap.media.embedded import OwnWords
+from veilcap.steps.contract import Step
+
+
+class DateStep(Step):
+    """Gives the time at which a photo was taken, as in 2024-05-17T14:03:00, or None."""
+
+    name, identity = "date", "1"
+
+    def prepare(self, part: Part) -> str | None:
+        return part.document.date_taken()
+
+
+class OwnWordsStep(Step):
+    """Gives what people have written into the file, which a sidecar must not hide."""
+
+    name, identity = "own words", "1"
+
+    def prepare(self, part: Part) -> OwnWords:
+        return part.document.own_words()

@@ -1,0 +1,112 @@
+"""The one path from inputs to results, for commands, the API, the service, evaluation and Ray."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby, tee
+from typing import Any, NamedTuple
+
+from veilcap.base.errors import FatalError, VeilcapError
+from veilcap.base.threads import prefetch
+from veilcap.documents.document import Content, Document, at_page
+from veilcap.documents.finding import Item
+from veilcap.steps.batching import in_batches
+from veilcap.steps.contract import Prepared, Step
+from veilcap.steps.outcomes import Outcome
+from veilcap.steps.pipeline import InputPipeline
+from veilcap.storage.sources import Source
+from veilcap.storage.url import CONNECTIONS
+
+_FETCHED_AHEAD = 2**24  # a larger file's wait is small beside its transfer
+_WITHOUT_MODEL = 4, 2  # the batch size and the threads
+
+
+class ReadPart(NamedTuple):
+    """A part from which every step has taken what it needs."""
+
+    outcome: Outcome  # with the results of earlier passes
+    prepared: dict[str, Any]  # by the steps' names
+
+
+class Runner:
+    """Opens each document once, and passes batches of its parts through the steps in turn."""
+
+    def __init__(self, steps: Sequence[Step], pipeline: InputPipeline) -> None:
+        self.steps, self._pipeline = steps, pipeline
+        for step in steps:
+            step.load()
+        # The last model is the slowest, since it builds on the others.
+        wishes = [step.batching for step in steps if step.batching]
+        self.batch_size, self.workers = wishes[-1] if wishes else _WITHOUT_MODEL
+
+    def run(self, items: Sequence[Item]) -> Iterator[Outcome]:
+        """In order. An input that fails has an outcome with its error."""
+        found = in_batches(
+            self._fetched(items), len(items), lambda fetch: self.read(*fetch()), self.finish, self
+        )
+        for item, outcome in zip(items, found, strict=True):
+            yield _failed(item.name, outcome) if isinstance(outcome, VeilcapError) else outcome
+
+    def open(self, name: str, content: Content) -> Document:
+        return Document(name, content, self._pipeline.key, self._pipeline.repair)
+
+    def read(self, item: Item, document: Document | None = None) -> ReadPart:
+        """`document` is the item's, if it is shared with other pages."""
+        document = document or self.open(item.name, item.content)
+        part = document.part(item.page)
+        prepared = {step.name: step.prepare(part) for step in self.steps}
+        outcome = Outcome(
+            item.name, item.known or {}, pages=document.pages(), is_secret=document.is_secret
+        )
+        if document.is_stored:
+            content = at_page(document.content_hash(), item.page)
+            outcome = replace(outcome, digest=document.stored_hash(), content=content)
+        return ReadPart(outcome, prepared)
+
+    def finish(self, batch: Iterable[ReadPart]) -> list[Outcome]:
+        """One batch, which may still be arriving."""
+        for step in self.steps:
+            batch = _through(step, batch)
+        return [part.outcome for part in batch]
+
+    def _fetched(self, items: Sequence[Item]) -> Iterator[Callable[[], tuple[Item, Document]]]:
+        """Remote files arrive while the models work on earlier ones."""
+        outages: list[str] = []
+
+        def fetch(task: tuple[Item, Document]) -> tuple[Item, Document]:
+            if outages:  # or every file in line would wait out its own retries
+                raise FatalError(outages[0])
+            try:
+                task[1].fetch(_FETCHED_AHEAD)
+            except FatalError as error:
+                outages.append(str(error))
+                raise
+            return task
+
+        remote = any(isinstance(item.content, Source) and item.content.remote for item in items)
+        tasks = prefetch(fetch, self._with_documents(items), CONNECTIONS * remote)
+        return (fetched for _, fetched in tasks)
+
+    def _with_documents(self, items: Sequence[Item]) -> Iterator[tuple[Item, Document]]:
+        """Pages that follow each other share their document."""
+        for _, pages in groupby(items, lambda item: id(item.content)):
+            document = None
+            for item in pages:
+                if document is None or item.page == 1:
+                    name = item.name.removesuffix(at_page("", item.page))
+                    document = self.open(name, item.content)
+                yield item, document
+
+
+def _through(step: Step, batch: Iterable[ReadPart]) -> Iterator[ReadPart]:
+    parts, inputs = tee(batch)
+    results = step.run(Prepared(x.prepared[step.name], x.outcome.results) for x in inputs)
+    for part, result in zip(parts, results, strict=True):
+        outcome = replace(part.outcome, results={**part.outcome.results, step.name: result})
+        yield part._replace(outcome=outcome)
+
+
+def _failed(name: str, error: VeilcapError) -> Outcome:
+    if name not in str(error):  # a model is never told a picture's name, nor a file its page
+        cause = str(error).removeprefix(f"{name.rpartition('#page=')[0]}: ")
+        error = type(error)(f"{name}: {cause}")
+    return Outcome(name, error=error)
