@@ -111,7 +111,7 @@ def test_a_copy_of_an_input_is_done_on_any_machine(job, empty_cache):
     job("--resume")
     before = job.state()
     job.put("a", "red")
-    shutil.rmtree(empty_cache)
+    shutil.rmtree(empty_cache, ignore_errors=True)
     assert (job("--resume").code, job.state()) == (0, before)
 
 

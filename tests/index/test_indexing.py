@@ -258,7 +258,7 @@ def test_a_copy_does_not_cost_an_unmounted_disk_its_correction(cli, index, corre
     shutil.copytree("unmounted", "copies")
     index("copies")
     Path("copies/a.png").unlink()
-    assert "is missing or empty" in index("copies", "--prune").err
+    assert "Its correction is kept" in index("copies", "--prune").err
     for mistake in ("", "typo"):
         assert cli("index", "-o", "x.db", "--forget", mistake).code == 2
     Path("unmounted").rename("photos")

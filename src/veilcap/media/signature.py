@@ -24,10 +24,21 @@ Grid = NDArray[np.uint8]  # (cells, cells) or (cells, cells, 3)
 _COLOUR_CELLS, _PHOTO_CELLS, _PAGE_CELLS = 8, 64, 256
 _FLAT_SHARE = 0.25  # of a page's or a screenshot's cells, at least, have one and the same level
 _SMALLEST_CELL = 6  # pixels along the longer side, so that a JPEG file's noise averages out
-_NOISY_SHARE, _FEWEST_NOISY = 1 / 256, 8  # of the cells, at least, are touched by noise
-_MOST_ABOVE_NOISE = 3  # times as much as those cells may any one differ
-_ROUNDING, _MOST_NOISE = 1, 8  # in levels of 255
+_NOISY_CELLS = 32  # noise touches at least so many cells, and one changed digit fewer
 _HEADER = struct.Struct("<II8s?")
+
+
+class _Tolerance(NamedTuple):
+    """How far any one cell may differ, in levels of 255: `base + factor * noise`, up to `most`."""
+
+    base: int
+    factor: float
+    most: int
+
+
+_SAVED_AGAIN = _Tolerance(1, 1.5, 8)
+_TURNED = _Tolerance(2, 2, 20)  # a JPEG file's blocks then lie elsewhere in the picture
+_MOST_COLOUR_CHANGE = 8
 
 
 class Signature(NamedTuple):
@@ -85,12 +96,13 @@ class Signature(NamedTuple):
         ours, theirs = _reduced(self.brightness, cells), _reduced(other.brightness, cells)
         orientations = zip(turns(other.colours), turns(theirs), strict=True)
         for turn, (colours, brightness) in enumerate(orientations):
-            if _difference(self.colours, colours).max() > _MOST_NOISE:
+            if _difference(self.colours, colours).max() > _MOST_COLOUR_CHANGE:
                 continue
             peak, noise = _peak_and_noise(_difference(ours, brightness))
             if turn == 0 and noise == 0 and not (self.is_jpeg or other.is_jpeg):
                 return False  # some pixels differ, and neither a turn nor compression explains it
-            if peak <= min(_MOST_NOISE, _ROUNDING + _MOST_ABOVE_NOISE * noise):
+            base, factor, most = _TURNED if turn else _SAVED_AGAIN
+            if peak <= min(base + factor * noise, most):
                 return True
         return False
 
@@ -113,4 +125,4 @@ def _difference(first: Grid, second: Grid) -> NDArray[np.int16]:
 def _peak_and_noise(differences: NDArray[np.int16]) -> tuple[int, int]:
     """The outermost cells are left out, since a JPEG file pads two of a picture's edges."""
     falling = np.sort(differences[1:-1, 1:-1], axis=None)[::-1]
-    return int(falling[0]), int(falling[max(int(len(falling) * _NOISY_SHARE), _FEWEST_NOISY)])
+    return int(falling[0]), int(falling[min(_NOISY_CELLS, len(falling) // 8)])
