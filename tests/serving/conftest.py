@@ -71,7 +71,7 @@ class Valve:
     """A decoder that the test can hold up."""
 
     def __init__(self, decoder):
-        self.as_features, self._decoder = getattr(decoder, "as_features", None), decoder
+        self._decoder = decoder
         self.open, self.reached, self.batches = threading.Event(), threading.Event(), []
         self.open.set()
 
@@ -90,7 +90,7 @@ class Server:
     ):
         self.engine = copy.copy(_engine(model))
         self.valve = Valve(getattr(self.engine, "decoder", None))
-        self.engine.decoder = self.valve  # only a word model has one
+        self.engine.decoder = self.valve  # only an encoder-decoder model has one
         listener = stack.enter_context(listen(host, 0, has_token=bool(token)))
         self.url, self.address = url_of(listener), listener.getsockname()[:2]
         config = CaptionConfig(open_model(model), InputPipeline(key=key), ocr=ocr)
