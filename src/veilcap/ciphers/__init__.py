@@ -1,5 +1,8 @@
 """The cipher contract, and the table that tells whose a file or key is."""
 
+import os
+from typing import overload
+
 from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError
 from veilcap.base.files import StrPath
 from veilcap.ciphers.age.cipher import Age
@@ -96,3 +99,12 @@ def load_key(path: StrPath) -> CipherKey:
     data = read_key_file(path, lambda head: any(x.is_key_file(head) for x in CIPHERS))
     cipher = next(cipher for cipher in CIPHERS if cipher.is_key_file(data[:HEAD_BYTES]))
     return cipher.parse_key(data, str(path))
+
+
+@overload
+def as_key(given: CipherKey | StrPath) -> CipherKey: ...
+@overload
+def as_key(given: None) -> None: ...
+def as_key(given: CipherKey | StrPath | None) -> CipherKey | None:
+    """The key itself, whether it was given or its file was."""
+    return load_key(given) if isinstance(given, str | os.PathLike) else given

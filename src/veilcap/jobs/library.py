@@ -1,13 +1,13 @@
 """The Python twins of the commands `index`, `correct`, `publish` and `rescue`."""
 
 import os
-from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from veilcap.base.arguments import Paths, as_list, as_model_name, as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.ciphers import INPUT_SUFFIXES
+from veilcap.ciphers import INPUT_SUFFIXES, as_key
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.index.database import Database
 from veilcap.index.rescue import Rescued, rescue
@@ -21,14 +21,14 @@ from veilcap.storage.places import locate
 
 
 def build_index(
-    inputs: StrPath | Sequence[StrPath] | None,
+    inputs: Paths | None,
     output: StrPath,
     *,
     key: GivenKey = None,
     model: StrPath | None = None,
     ocr: bool = True,
     prune: bool = False,
-    forget: StrPath | Sequence[StrPath] = (),
+    forget: Paths = (),
     files_from: StrPath | None = None,
     ray: str | None = None,
     device: str = "auto",
@@ -44,21 +44,20 @@ def build_index(
     """
     if not isinstance(path := locate(output), Path):
         raise VeilcapError(f"{path}: an index is a file on this machine. Copy it when it is done.")
-    given, erased = _listed(inputs), [os.fspath(target) for target in _listed(forget)]
-    listing = _as_path(files_from)
+    given, erased = as_list(inputs), [os.fspath(target) for target in as_list(forget)]
+    listing = as_path(files_from)
     only_drops = (prune or erased) and not (given or listing) and path.exists()
     sources = [] if only_drops else gather_inputs(given, listing, INPUT_SUFFIXES)
-    job = IndexJob(sources, path, Policy(protected=[listing, _as_path(key)]))
-    name = model if model is None or isinstance(model, str) else str(Path(model).absolute())
+    job = IndexJob(sources, path, Policy(protected=[listing, as_path(key)]))
     work = Indexing(
-        name,
+        None if model is None else as_model_name(model),
         InputPipeline.load(key),
         ocr=ocr,
         prune=prune,
         forget=erased,
         ray=ray,
         runtime=(device, backend, precision),
-        encoder_data=_as_path(encoder_data),
+        encoder_data=as_path(encoder_data),
     )
     return job.run(work)
 
@@ -77,7 +76,7 @@ def correct_index(
     `overwrite` also goes back to corrections that were replaced since. `take_unverified` also
     stores the rows of which it cannot be told whether a person wrote them for that picture.
     """
-    loaded = InputPipeline.load(key).key
+    loaded = as_key(key)
     with closing(Database(Path(index), loaded)) as database:
         dataset = read_dataset(file, need_photos=False, options=read or ReadOptions(), key=loaded)
         return Correcting(database, overwrite, take_unverified).run(dataset)
@@ -97,8 +96,8 @@ def publish_index(
 
     With no `output`, they go to standard output, and sidecars go beside their photos.
     """
-    loaded = InputPipeline.load(key).key
-    policy = Policy(overwrite, resume, [Path(index), _as_path(key)])
+    loaded = as_key(key)
+    policy = Policy(overwrite, resume, [Path(index), as_path(key)])
     place = None if output is None else locate(output)
     with closing(Database(Path(index), loaded)) as database:
         return publish(database, format, place, policy, loaded, keep_uncertain)
@@ -106,13 +105,4 @@ def publish_index(
 
 def rescue_index(index: StrPath, output: StrPath, *, key: GivenKey = None) -> Rescued:
     """Copy all that can still be read of a damaged index into the new index `output`."""
-    return rescue(Path(index), Path(output), InputPipeline.load(key).key)
-
-
-def _listed(given: StrPath | Sequence[StrPath] | None) -> Sequence[StrPath]:
-    return [given] if isinstance(given, str | os.PathLike) else given or []
-
-
-def _as_path(given: object) -> Path | None:
-    """None for anything but a path, such as a key that is loaded already."""
-    return Path(given) if isinstance(given, str | os.PathLike) else None
+    return rescue(Path(index), Path(output), as_key(key))

@@ -10,7 +10,7 @@ from typing import Self, cast
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.ciphers import OPTICAL, as_optical, cipher_for, load_key
+from veilcap.ciphers import OPTICAL, as_key, as_optical, cipher_for
 from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.damage import Damage
@@ -50,9 +50,7 @@ class InputPipeline:
     ) -> Self:
         if key is not None and lens is not None:
             raise VeilcapError("--key and --lens both decrypt. Give one of them.")
-        key, sealer = (
-            load_key(x) if isinstance(x, str | os.PathLike) else x for x in (key, encrypt_with)
-        )
+        key, sealer = as_key(key), as_key(encrypt_with)
         lens = OPTICAL.load_lens(lens) if isinstance(lens, str | os.PathLike) else lens
         key, parts = key or lens, None if regions is None else RegionFile(regions)
         return cls(cast(ArrayKey, sealer), damage or Damage(), key, allow_other_key, parts, repair)

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import os
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, nullcontext
@@ -13,6 +12,7 @@ from typing import Any
 
 import torch
 
+from veilcap.base.arguments import Paths, as_list, as_model_name
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
@@ -53,8 +53,8 @@ def train(
     output: StrPath | None = None,
     *,
     teacher: StrPath | None = None,
-    photos: StrPath | Sequence[StrPath] = (),
-    labels: StrPath | Sequence[StrPath] = (),
+    photos: Paths = (),
+    labels: Paths = (),
     prompt: str | None = None,
     start: StrPath | None = None,
     text: StrPath | None = None,
@@ -89,9 +89,8 @@ def train(
         raise VeilcapError("--teacher and --photos go together. --labels and --prompt need both.")
     if data is None and teacher is None:
         raise VeilcapError("Give captioned photos with --data, or --teacher and --photos.")
-    if start is not None:  # a Path is always a folder, never a bundled name
-        name = start if isinstance(start, str) else str(Path(start).absolute())
-        settings = {**(settings or {}), "start": name}
+    if start is not None:
+        settings = {**(settings or {}), "start": as_model_name(start)}
     loaded, read = load_recipe(recipe, budget, settings), read or ReadOptions()
     pipeline = InputPipeline.load(key, lens, encrypt_with, regions=regions)
     chosen = Runtime.choose(device, backend, precision, int8=loaded.encoder.int8, training=True)
@@ -118,7 +117,7 @@ def train(
         config = CaptionConfig(open_model(teacher), pipeline, runtime.device, prompt=prompt)
         if (own := config.model.folder) and own.resolve().is_relative_to(Path(output).resolve()):
             raise VeilcapError(f"{output}: holds the teacher. Choose a new folder.")
-        teaching = Teaching(config, _listed(photos), list(map(Path, _listed(labels))), overwrite)
+        teaching = Teaching(config, as_list(photos), list(map(Path, as_list(labels))), overwrite)
         return _with_graphs(teaching.run(RunFolder(Path(output)), dataset, learn, world), world)
 
 
@@ -137,10 +136,6 @@ def _with_graphs(run: Run, world: World) -> Run:
 
     world.on_rank_zero(save)
     return run
-
-
-def _listed(given: StrPath | Sequence[StrPath]) -> Sequence[StrPath]:
-    return [given] if isinstance(given, str | os.PathLike) else given
 
 
 def train_recipe(

@@ -1,10 +1,10 @@
 """`encrypt`, `decrypt` and `arrays` as Python functions. The commands are thin calls of them."""
 
 import logging
-import os
 from collections.abc import Iterable
 from pathlib import Path
 
+from veilcap.base.arguments import Paths, as_list, as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.ciphers import (
@@ -12,8 +12,8 @@ from veilcap.ciphers import (
     DEFAULT,
     INPUT_SUFFIXES,
     OPTICAL,
+    as_key,
     cipher_for,
-    load_key,
 )
 from veilcap.ciphers.contract import CipherKey, Conversion
 from veilcap.jobs.contract import Policy, Report
@@ -23,11 +23,9 @@ from veilcap.storage.places import locate
 
 log = logging.getLogger(__name__)
 
-Inputs = StrPath | Iterable[StrPath]
-
 
 def encrypt_files(
-    inputs: Inputs,
+    inputs: Paths,
     output: StrPath,
     *,
     key: CipherKey | StrPath | None = None,
@@ -49,7 +47,7 @@ def encrypt_files(
         options["recipients"] = listed
     if not (key or listed):
         raise VeilcapError("give --key or --recipient. `veilcap keygen` makes both.")
-    loaded = _loaded(key) if key else None
+    loaded = as_key(key) if key else None
     if size is not None:
         options["size"] = str(size)
     if regions is not None:
@@ -64,7 +62,7 @@ def encrypt_files(
 
 
 def decrypt_files(
-    inputs: Inputs,
+    inputs: Paths,
     output: StrPath,
     *,
     key: CipherKey | StrPath,
@@ -74,14 +72,14 @@ def decrypt_files(
     resume: bool = False,
 ) -> Report:
     """Decrypt ciphertexts to owner-only files in `output`, as `veilcap decrypt` does."""
-    loaded = _loaded(key)
+    loaded = as_key(key)
     options = {"repair": True} if repair else {}
     work = cipher_for(loaded).opening(loaded, **options)
     return _run(work, inputs, output, files_from, overwrite, resume, key)
 
 
 def export_arrays(
-    inputs: Inputs,
+    inputs: Paths,
     output: StrPath,
     *,
     format: str = "npy",
@@ -95,27 +93,23 @@ def export_arrays(
     return _run(work, inputs, output, files_from, overwrite, resume)
 
 
-def _loaded(key: CipherKey | StrPath) -> CipherKey:
-    return load_key(key) if isinstance(key, str | os.PathLike) else key
-
-
 def _run(
     work: Conversion,
-    inputs: Inputs,
+    inputs: Paths,
     output: StrPath,
     files_from: StrPath | None,
     overwrite: bool,
     resume: bool,
     key: CipherKey | StrPath | None = None,
 ) -> Report:
-    given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
-    listing = None if files_from is None else Path(files_from)
+    given = as_list(inputs)
+    listing = as_path(files_from)
     suffixes = work.suffixes or CIPHERTEXT_SUFFIXES  # another cipher's files are named, not missed
     if suffixes == EVERY_FILE:  # a URL that ends as a photo does is then not listed as a folder
         suffixes |= INPUT_SUFFIXES
     sources = gather_inputs(given, listing, suffixes, work.takes_hidden, takes_placeholders=True)
     work.check_inputs(sources)
-    protected = [listing, Path(key) if isinstance(key, str | os.PathLike) else None]
+    protected = [listing, as_path(key)]
     named = map(locate, given) if overwrite else ()  # even those that look like outputs
     job = ConvertedFiles(sources, locate(output), Policy(overwrite, resume, [*protected, *named]))
     for notice in work.notices:
