@@ -23,6 +23,7 @@ from veilcap.media.formats import PHOTO_SUFFIXES
 from veilcap.models.names import open_model
 from veilcap.steps.caption import CaptionRunner
 from veilcap.steps.config import CaptionConfig
+from veilcap.steps.metadata import OwnWordsStep
 from veilcap.steps.outcomes import CaptionResult, Outcome
 from veilcap.storage.finding import find_sources
 
@@ -43,7 +44,8 @@ class SlowHandler(SimpleHTTPRequestHandler):
 
 def speeds(folder: Path, scratch: Path, rounds: int) -> dict[str, float]:
     config, policy = CaptionConfig(open_model("fast")), Policy(overwrite=True)
-    work = Captioning(CaptionRunner(config).run, config.settings() | {"format": "jsonl"})
+    runner = CaptionRunner(config, further=[OwnWordsStep()])  # which sidecars need
+    work = Captioning(runner.run, config.settings() | {"format": "jsonl"})
     local = find_sources([folder], PHOTO_SUFFIXES)
     ThreadingHTTPServer.request_queue_size = 64
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SlowHandler, directory=folder))

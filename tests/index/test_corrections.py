@@ -11,6 +11,7 @@ import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
 import veilcap
+from veilcap.jobs.indexing import IndexJob
 
 TURNED = Image.Transpose.ROTATE_90
 
@@ -96,6 +97,24 @@ def test_corrections_follow_pages_that_move(index, correct, edited):
     assert edited() == {"x.pdf": "Three", "x.pdf#page=2": "Two"}
     scan(4824, 4822, 4821, 4823)
     assert edited() == {"x.pdf#page=2": "Two", "x.pdf#page=3": "One", "x.pdf#page=4": "Three"}
+
+
+def test_pages_that_move_are_followed_after_a_kill(index, correct, edited, monkeypatch):
+    def scan(*numbers):
+        first, *rest = map(invoice, numbers)
+        first.save("photos/x.pdf", save_all=True, append_images=rest)
+        return index()
+
+    def killed(_):
+        raise KeyboardInterrupt
+
+    scan(4821, 4822, 4823)
+    correct({"x.pdf#page=2": "Two", "x.pdf#page=3": "Three"})
+    with monkeypatch.context() as patch:
+        patch.setattr(IndexJob, "_later_pages", killed)
+        assert scan(4821, 4823, 4822).code != 0
+    index()
+    assert edited() == {"x.pdf#page=2": "Three", "x.pdf#page=3": "Two"}
 
 
 def test_a_copy_that_is_turned_goes_on_sharing_its_correction(index, correct, edited):

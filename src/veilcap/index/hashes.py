@@ -28,7 +28,7 @@ def add_hash(connection: Connection, lineage: int, kind: Kind, hash: str) -> Non
     connection.execute("INSERT OR IGNORE INTO hashes VALUES (?, ?, ?)", [lineage, str(kind), hash])
 
 
-def lineages_with(connection: Connection, hash: str) -> list[int]:
+def lineages_with(connection: Connection, hash: str, most: int = -1) -> list[int]:
     """Those that a picture with this hash of its content or its pixels has belonged to."""
-    query = "SELECT DISTINCT lineage FROM hashes WHERE hash = ? ORDER BY lineage"
-    return [lineage for (lineage,) in connection.execute(query, [hash])]
+    query = "SELECT lineage FROM hashes WHERE hash = ? LIMIT ?"
+    return [lineage for (lineage,) in connection.execute(query, [hash, most])]

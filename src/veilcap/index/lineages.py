@@ -11,6 +11,7 @@ from veilcap.index.database import Database
 from veilcap.index.hashes import lineages_with
 from veilcap.media.signature import Signature
 
+_MOST_ALIKE = 32  # pixels that more pictures share, as blank pages do, identify none of them
 _NEAREST = 16  # of the displaced pictures, by their colours, are compared cell by cell
 
 
@@ -59,13 +60,10 @@ class Successions:
     def _earlier(self, connection: Connection, own: int, signature: Signature | None) -> list[int]:
         """The lineages that this picture could belong to. If there are several, none is chosen."""
         query = "SELECT hash FROM hashes WHERE lineage = ? AND kind IN ('content', 'pixels')"
-        exact = {
-            lineage
-            for (hash,) in connection.execute(query, [own]).fetchall()
-            for lineage in lineages_with(connection, hash)
-            if lineage != own
-            and (lineage in self._displaced or not _has_files(connection, lineage))
-        }
+        exact = set()
+        for (hash,) in connection.execute(query, [own]).fetchall():
+            if len(sharing := lineages_with(connection, hash, _MOST_ALIKE + 1)) <= _MOST_ALIKE:
+                exact |= {x for x in sharing if x != own and self._is_displaced(connection, x)}
         if corrected := [lineage for lineage in exact if was_corrected(connection, lineage)]:
             return corrected
         if exact or signature is None or signature.sides not in self._corrected:
@@ -79,6 +77,10 @@ class Successions:
                 alike.add(lineage_of(connection, pictures[nearest]))
         return list(alike)
 
+    def _is_displaced(self, connection: Connection, lineage: int) -> bool:
+        query = "SELECT 1 FROM pictures JOIN files ON picture = id WHERE lineage = ? LIMIT 1"
+        return lineage in self._displaced or not connection.execute(query, [lineage]).fetchall()
+
     @cached_property
     def _corrected(self) -> dict[tuple[int, int], tuple[list[int], np.ndarray]]:
         """By their sides: the corrected pictures that are displaced, and their summaries."""
@@ -86,7 +88,7 @@ class Successions:
         with self._database.reading() as connection:
             query = "SELECT lineage, id FROM corrections JOIN pictures USING (lineage)"
             for lineage, picture in connection.execute(query).fetchall():
-                if lineage not in self._displaced and _has_files(connection, lineage):
+                if not self._is_displaced(connection, lineage):
                     continue
                 if signature := _signature_of(connection, picture):
                     found.setdefault(signature.sides, {})[picture] = signature.summary()
@@ -102,11 +104,6 @@ def _signature_of(connection: Connection, picture: int) -> Signature | None:
     query = "SELECT signature FROM signatures WHERE picture = ?"
     rows = connection.execute(query, [picture]).fetchall()
     return Signature.from_bytes(rows[0][0]) if rows else None
-
-
-def _has_files(connection: Connection, lineage: int) -> bool:
-    query = "SELECT 1 FROM pictures JOIN files ON picture = id WHERE lineage = ? LIMIT 1"
-    return bool(connection.execute(query, [lineage]).fetchall())
 
 
 def _merge(connection: Connection, earlier: int, later: int) -> None:

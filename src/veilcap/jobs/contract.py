@@ -70,9 +70,8 @@ class Policy:
         if not existing([place]):
             return False
         if not (self.overwrite or self.resume):
-            raise VeilcapError(
-                f"{place}: already exists. Choose another name, or pass --overwrite.{advice}"
-            )
+            # Someone may have edited it, so --overwrite is not advised.
+            raise VeilcapError(f"{place}: already exists. Choose another name.{advice}")
         self.refuse_inputs([place], sources)
         return True
 
@@ -143,5 +142,5 @@ def require_same(place: object, before: Mapping[str, Any], now: Mapping[str, Any
     ]:
         raise FatalError(
             f"{place}: was made with other settings ({'; '.join(changes)}). Resume with the same "
-            "settings, choose another output, or pass --overwrite instead."
+            "settings, or choose another output."
         )

@@ -192,21 +192,26 @@ class IndexJob(Job[Indexing]):
     def _later_pages(self) -> list[File]:
         """Count them among the files, take in those that are known, and return the others."""
         catalogue, linked, new = self._catalogue, [], []
+        displaced = set()
         known = catalogue.known() if self._has_changed else self._known
         for document in list(self._files.values()):
             if document.place in self._failed or not (first := known.get(document.place)):
                 continue
             for file in map(document.at, range(2, first.pages + 1)):
                 self._files[file.place], content = file, at_page(first.content, file.page)
-                if file.place in known and known[file.place].content == content:
-                    continue
+                if before := known.get(file.place):
+                    if before.content == content:
+                        continue
+                    displaced.add(before.lineage)
                 if picture := catalogue.picture_with(content):
                     linked.append((file, picture))
                 else:
                     new.append(file)
-        if linked:
+        if linked or new:  # perhaps in a later run than the one that took the first pages
+            self._has_changed = True
+            displaced |= {x.lineage for x in known.values() if x.location in self._missing}
+            catalogue.look_for(displaced)
             catalogue.link(linked)
-        self._has_changed |= bool(linked or new)
         return new
 
     def _remaining_passes(self, known: dict[str, Known]) -> list[tuple[list[Step], list[File]]]:

@@ -135,7 +135,7 @@ class CaptionFile(Job[Captioning]):
         if (manifest := self._journal.manifest(digest(output))) is None:
             raise VeilcapError(
                 f"{self._place}: cannot be resumed. It was edited, or there is no record here of "
-                "the job that wrote it. Choose another name, or pass --overwrite instead."
+                "the job that wrote it. Choose another name."
             )
         require_same(self._place, manifest.settings, settings)
         entries = FORMATS[settings["format"]].split(output.decode())

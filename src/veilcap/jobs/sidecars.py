@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from veilcap.base.errors import FatalError, VeilcapError
+from veilcap.base.secrecy import secret
 from veilcap.ciphers import cipher_of, plain_name, unsealed
 from veilcap.documents.finding import items_of
 from veilcap.jobs.contract import Captioning, Policy
@@ -96,9 +97,11 @@ class Sidecars(FilePerInput[Captioning]):
                     yield task
 
         def store(task: Task) -> bool:
-            if (packet := self._filled(work, task, outcomes.pop(task))) is None:
+            outcome = outcomes.pop(task)
+            if (packet := self._filled(work, task, outcome)) is None:
                 return False
-            self._save(task, packet)
+            with secret(outcome.is_secret):
+                self._save(task, packet)
             return True
 
         for _, is_written in self._attempt(store, wanted()):
