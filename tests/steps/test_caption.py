@@ -101,7 +101,7 @@ def test_every_command_reads_what_caption_writes(cli, photo_run, drawings, tmp_p
 def test_output_is_not_replaced_unasked(cli, photo_run, new, tmp_path):
     photo, out = shutil.copy(new[0] / "a.png", tmp_path), tmp_path / "out.txt"
     out.write_text("mine")
-    assert "--overwrite" in cli("caption", photo, "--model", photo_run, "-o", out).err
+    assert "already exists" in cli("caption", photo, "--model", photo_run, "-o", out).err
     failed = cli("caption", tmp_path / "absent.png", "--model", photo_run, "-o", out, "--overwrite")
     assert (failed.code, out.read_text()) == (2, "mine")
     refused = cli("caption", photo, "--model", photo_run, "-o", photo, "--overwrite")

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple
 
 from veilcap.documents.document import Part
-from veilcap.media.decoding import Within
 
-# The sizes at which large files are decoded, so that steps share a decoding: see `Part.pixels`.
-OVERVIEW = (336, Within(768))  # for an embedding, a thumbnail and a signature
+# A large file is decoded once for its embedding, thumbnail and signature, with at least this many
+# pixels along each side. See `Part.pixels`.
+OVERVIEW = (768,)
 
 
 class Prepared(NamedTuple):

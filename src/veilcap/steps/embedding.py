@@ -7,12 +7,16 @@ import numpy as np
 
 from veilcap.documents.document import Part
 from veilcap.media.blank import describe_blank
-from veilcap.media.decoding import Pixels
+from veilcap.media.decoding import Pixels, as_pixels
 from veilcap.models.contract import Floats
 from veilcap.steps.contract import OVERVIEW, Prepared, Step
 
 if TYPE_CHECKING:  # the light client has no models
     from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
+
+
+# `default` chooses among its captions by the embedding of the very picture that it is shown.
+_FIRST_SIZE = 512
 
 
 class EmbeddingStep(Step):
@@ -38,11 +42,11 @@ class EmbeddingStep(Step):
         return self._model().batch_size, 2
 
     def load(self) -> None:
-        self._model()
+        self._model().prepare(texts=False)
 
     def prepare(self, part: Part) -> Pixels | None:
-        pixels = part.pixels(self._embedder.size, OVERVIEW)
-        return None if describe_blank(pixels) else pixels
+        pixels = part.pixels(_FIRST_SIZE, OVERVIEW)
+        return None if describe_blank(pixels) else as_pixels(pixels, self._embedder.size)
 
     def run(self, batch: Iterable[Prepared]) -> list[Floats | None]:
         pictures = [prepared.value for prepared in batch]

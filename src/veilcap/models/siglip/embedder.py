@@ -95,10 +95,11 @@ class LoadedEmbedder:
 
     def prepare(self, *, images: bool = True, texts: bool = True) -> None:
         """Load towers now, so that their first use need not wait."""
-        if images:
-            self.embed_images([np.zeros((1, 1, 3), np.uint8)])
-        if texts:
-            self.embed_texts([""])
+        with self._lock:
+            if images:
+                _ = self._image_tower
+            if texts:
+                _ = self._text_tower, self._tokenizer
 
     def _tokenize(self, texts: Sequence[str]) -> Indices:
         # It was trained on lower case, padded to the full length.
