@@ -1,6 +1,10 @@
 """What a person does in the page, for Playwright."""
 
 import base64
+import json
+import time
+
+from playwright.sync_api import expect
 
 PHONE = {"viewport": {"width": 320, "height": 640}, "has_touch": True, "is_mobile": True}
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -43,6 +47,19 @@ def save(page, kind, folder):
     return path
 
 
+def rows(page, folder):
+    lines = save(page, "JSON Lines", folder).read_text().splitlines()
+    return [(row["file"], row["caption"]) for row in map(json.loads, lines)]
+
+
+def expect_progress(page, text):
+    expect(page.locator("#progress")).to_have_text(text)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name).click()
+
+
 def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth") > page.viewport_size["width"]
 
@@ -56,3 +73,11 @@ def never_warn(page):
     """As on a phone, which reloads with no `beforeunload`."""
     page.add_init_script("addEventListener('beforeunload', (x) => x.stopImmediatePropagation())")
     page.reload()
+
+
+def wait_for_slots(page, count):
+    """Until the browser's storage holds so many pieces of work."""
+    count_them = "Object.keys(sessionStorage).filter((name) => !name.endsWith('ticket')).length"
+    deadline = time.monotonic() + 60
+    while (found := page.evaluate(count_them)) != count:
+        assert time.monotonic() < deadline, f"{found} are stored, not {count}"

@@ -22,7 +22,7 @@ import veilcap
 from veilcap.index import library
 from veilcap.models.names import open_model
 from veilcap.serving.app import create_app
-from veilcap.serving.library.shelf import Shelf
+from veilcap.serving.library.service import LibraryService
 from veilcap.serving.limits import Limits
 from veilcap.serving.server import create_server, listen, url_of
 from veilcap.serving.service import Service
@@ -86,17 +86,32 @@ class Server:
     """A real server on a loopback port, in this process."""
 
     def __init__(
-        self, stack, model, token=None, key=None, host="127.0.0.1", ocr=False, index=None, **limits
+        self,
+        stack,
+        model,
+        token=None,
+        key=None,
+        host="127.0.0.1",
+        ocr=False,
+        index=None,
+        is_token_new=False,
+        after=None,
+        **limits,
     ):
+        """`after` is a server to stop, whose port this one takes."""
+        if after:
+            after.stop()
+        port = after.address[1] if after else 0
         self.engine = copy.copy(_engine(model))
         self.valve = Valve(getattr(self.engine, "decoder", None))
         self.engine.decoder = self.valve  # only an encoder-decoder model has one
-        listener = stack.enter_context(listen(host, 0, has_token=bool(token)))
+        listener = stack.enter_context(listen(host, port, has_token=bool(token)))
         self.url, self.address = url_of(listener), listener.getsockname()[:2]
         config = CaptionConfig(open_model(model), InputPipeline(key=key), ocr=ocr)
         service = stack.enter_context(Service(CaptionRunner(config, self.engine), Limits(**limits)))
-        self.index, shelf = index, index and stack.enter_context(Shelf(index))
-        self._stack, self._server = stack, create_server(create_app(service, token, shelf))
+        library_service = index and stack.enter_context(LibraryService(index))
+        app = create_app(service, token, library_service, is_token_new=is_token_new)
+        self.index, self._stack, self._server = index, stack, create_server(app)
         self._thread = threading.Thread(target=self._server.run, args=[[listener]])
         self._thread.start()
         stack.callback(self.stop)
@@ -180,8 +195,20 @@ def archive(cli, photos, age_key, photo_run, as_default, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def shelved(archive, serve):
+def library_server(archive, serve):
     return serve(token=TOKEN, index=archive)
+
+
+@pytest.fixture
+def enter(library_server, visit):
+    """Open the Library view."""
+
+    def enter(count=4, **options):
+        page = visit(library_server, f"/?token={TOKEN}", **options)
+        expect(page.locator("#found")).to_have_text(f"{count:,} photos, latest first")
+        return page
+
+    return enter
 
 
 @pytest.fixture(scope="module")

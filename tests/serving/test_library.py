@@ -1,16 +1,21 @@
 """The library's routes."""
 
+from datetime import datetime, timedelta
 from io import BytesIO
 
 import pytest
 from browsing import TOKEN
 from PIL import Image
 
+from veilcap import Key
 from veilcap.serving import tickets
+from veilcap.serving.draft_keys import draft_keys
 
 ROUTES = [
     ("GET", "/v1/library", None),
     ("POST", "/v1/library/search", {"query": "red"}),
+    ("GET", "/v1/library/1", None),
+    ("GET", "/v1/library/1/history", None),
     ("GET", "/v1/library/1/thumbnail", None),
     ("GET", "/v1/library/1/picture", None),
     ("PUT", "/v1/library/1/caption", {"caption": "Mine"}),
@@ -22,51 +27,72 @@ def files(server, **question):
     return [entry["file"] for entry in answer["entries"]]
 
 
-def test_only_the_tokens_holder_gets_anything_and_nothing_may_be_kept(shelved):
-    described = shelved.get("/openapi.json").json()["paths"]
+def test_only_the_tokens_holder_gets_anything_and_nothing_may_be_kept(library_server):
+    described = library_server.get("/openapi.json").json()["paths"]
     assert {x.format(id=1) for x in described if "library" in x} == {x for _, x, _ in ROUTES}
     for method, path, body in ROUTES:
         wrong = {"Authorization": "Bearer another"}
-        assert shelved.client.request(method, path, json=body, headers=wrong).status_code == 401
-        assert not shelved.index.entry(1).edited
-        answer = shelved.client.request(method, path, json=body)
+        assert (
+            library_server.client.request(method, path, json=body, headers=wrong).status_code == 401
+        )
+        assert not library_server.index.entry(1).edited
+        answer = library_server.client.request(method, path, json=body)
         assert (answer.status_code, answer.headers["cache-control"]) == (200, "no-store")
-    assert shelved.index.entry(1).caption == "Mine"
-    assert "red" not in shelved.get("/metrics").text.split()
+    assert library_server.index.entry(1).caption == "Mine"
+    assert "red" not in library_server.get("/metrics").text.split()
 
 
-def test_pictures_come_decrypted(shelved, photos):
-    [hit] = [x for x in shelved.index.browse()[0] if x.file.startswith("b.png")]
+def test_pictures_come_decrypted(library_server, photos):
+    [hit] = [x for x in library_server.index.browse()[0] if x.file.startswith("b.png")]
     original = Image.open(BytesIO(photos[1])).convert("RGB").resize((1, 1)).getpixel((0, 0))
     for size in ("thumbnail", "picture"):
-        sent = Image.open(BytesIO(shelved.get(f"/v1/library/{hit.id}/{size}").content))
+        sent = Image.open(BytesIO(library_server.get(f"/v1/library/{hit.id}/{size}").content))
         assert sent.resize((1, 1)).getpixel((0, 0)) == pytest.approx(original, abs=4)
 
 
-def test_searching_listing_and_correcting(shelved):
-    everything = files(shelved)
-    assert files(shelved, offset=1, limit=2) == everything[1:3]
-    assert files(shelved, folder="trip") == everything[3:]
-    assert files(shelved, query='zebra" OR *') == []
-    shelved.client.put("/v1/library/2/caption", json={"caption": "A zebra"})
-    assert files(shelved, query="zebras") == [shelved.index.entry(2).file]
-    assert len(files(shelved, like=2)) == 3
-    entry = shelved.client.put("/v1/library/2/caption", json={"caption": None}).json()
+def test_searching_listing_and_correcting(library_server):
+    everything = files(library_server)
+    assert files(library_server, offset=1, limit=2) == everything[1:3]
+    assert files(library_server, folder="trip") == everything[3:]
+    assert files(library_server, query='zebra" OR *') == []
+    library_server.client.put("/v1/library/2/caption", json={"caption": "A zebra"})
+    assert files(library_server, query="zebras") == [library_server.index.entry(2).file]
+    assert len(files(library_server, like=2)) == 3
+    entry = library_server.client.put("/v1/library/2/caption", json={"caption": None}).json()
     assert (entry["caption"], entry["edited"]) == (entry["model_caption"], False)
 
 
-def test_bad_requests_name_their_cause(shelved):
+def test_a_correction_can_say_what_it_replaces(library_server):
+    def put(**body):
+        return library_server.client.put("/v1/library/2/caption", json=body).status_code
+
+    content = library_server.get("/v1/library/2").json()["content"]
+    assert put(caption="First", expected=None, content=content) == 200
+    assert put(caption="Stale", expected=None) == put(caption=None, expected="Other") == 409
+    assert put(caption="Lost", content=library_server.get("/v1/library/1").json()["content"]) == 404
+    assert put(caption="First", expected=None) == 200  # the same request, again
+    assert put(caption="Second", expected="First") == put(caption="Third") == 200
+    assert put(caption="", expected="Third") == put(caption="", expected="Third") == 200
+    versions = library_server.get("/v1/library/2/history").json()["versions"]
+    assert [version["caption"] for version in versions] == ["Third", "Second", "First"]
+    assert datetime.fromisoformat(versions[0]["replaced"]).utcoffset() == timedelta(0)
+    for route in ("/v1/library/{id}", "/v1/library/{id}/history"):
+        assert library_server.metric("veilcap_requests_total", route=route, status="200") > 0
+
+
+def test_bad_requests_name_their_cause(library_server):
     for body, cause in (
         ({"after": "May"}, "after: expected a date"),
         ({"query": "a", "like": 1}, "not both"),
         ({"limit": 0}, "limit:"),
         ({"querry": "secret"}, "querry:"),
     ):
-        answer = shelved.client.post("/v1/library/search", json=body)
+        answer = library_server.client.post("/v1/library/search", json=body)
         assert (answer.status_code, cause in answer.json()["error"]) == (422, True)
         assert "secret" not in answer.text
     for id in (0, 99, 2**70):
-        assert shelved.get(f"/v1/library/{id}/thumbnail").status_code == 404
+        for route in ("", "/thumbnail", "/history"):
+            assert library_server.get(f"/v1/library/{id}{route}").status_code == 404
 
 
 def test_a_ticket_ends_and_cannot_prolong_itself(serve, monkeypatch):
@@ -80,6 +106,25 @@ def test_a_ticket_ends_and_cannot_prolong_itself(serve, monkeypatch):
     assert session(ticket).json()["ticket"] == ticket
     for refused in (session(TOKEN).json()["ticket"], f"9{ticket}", "x.y"):
         assert session(refused).status_code == 401
+
+
+def test_the_reference_says_where_the_token_is(serve):
+    assert "the part after <code>?token=" in serve(token=TOKEN).get("/docs").text
+    assert "VEILCAP_TOKEN" not in serve().get("/docs").text
+
+
+def test_draft_keys_last_as_long_as_the_secret_that_they_come_from(empty_cache, key):
+    assert draft_keys(key, None) == draft_keys(key, TOKEN)[:1] != draft_keys(Key.generate(), None)
+    assert draft_keys(None, TOKEN) == draft_keys(key, TOKEN)[1:] != draft_keys(None, TOKEN * 2)
+    assert not list(empty_cache.rglob("draft-secret"))
+    assert draft_keys(None, None) == draft_keys(None, None) == draft_keys(key, None)[1:]
+    assert (empty_cache / "serve" / "draft-secret").stat().st_mode & 0o077 == 0
+
+
+def test_a_server_starts_without_a_cache_and_says_what_that_costs(empty_cache, caplog):
+    empty_cache.write_text("a file, where the folder would be")
+    assert draft_keys(None, None) != draft_keys(None, None)
+    assert "will not outlive a restart" in caplog.text
 
 
 def test_curl_is_told_what_to_send(serve, photos):

@@ -1,18 +1,7 @@
 """The Library view, in real Chromium."""
 
-import pytest
-from browsing import MARKUP, PHONE, TOKEN, never_warn, overflows, stored
+from browsing import MARKUP, PHONE, never_warn, overflows, stored
 from playwright.sync_api import expect
-
-
-@pytest.fixture
-def enter(shelved, visit):
-    def enter(count=4, **options):
-        page = visit(shelved, f"/?token={TOKEN}", **options)
-        expect(page.locator("#found")).to_have_text(f"{count:,} photos, latest first")
-        return page
-
-    return enter
 
 
 def test_search_correct_and_more_like_this_by_keyboard(enter, archive):
@@ -69,7 +58,7 @@ def test_an_edit_that_could_not_be_sent_outlives_a_reload_sealed(enter, archive)
     expect(page.locator("#saving")).to_contain_text("Not saved")
     assert "zebra" not in stored(page)
     page.reload()
-    expect(page.locator("#unsaved-text")).to_contain_text(f"Not saved: {MARKUP}")
+    expect(page.locator("#unsaved")).to_contain_text(f"Not saved: {MARKUP}")
     page.unroute("**/caption")
     page.evaluate("dispatchEvent(new Event('online'))")
     expect(page.locator("#unsaved")).to_be_hidden()

@@ -65,7 +65,7 @@ def stack():
 
 
 @pytest.mark.parametrize("launch", [firefox, webkit])
-def test_every_view_works(launch, shelved, stack, photos, tmp_path):
+def test_every_view_works(launch, library_server, stack, photos, tmp_path):
     driver = stack.enter_context(launch(stack))
 
     def find(selector):
@@ -76,7 +76,7 @@ def test_every_view_works(launch, shelved, stack, photos, tmp_path):
             lambda _: text in find(selector).get_property("textContent"), f"{selector}: {text}"
         )
 
-    driver.get(f"{shelved.url}/?token={TOKEN}")
+    driver.get(f"{library_server.url}/?token={TOKEN}")
     wait_for("#found", "4 photos")
     WebDriverWait(driver, 60).until(lambda _: find(".tile img").get_property("naturalWidth"))
     find(".tile").click()
@@ -99,20 +99,20 @@ def test_every_view_works(launch, shelved, stack, photos, tmp_path):
     wait_for("#progress", "1 captioned · 1 edited")
 
 
-def test_behind_a_tls_proxy_in_a_folder(shelved, visit, stack, photos, tmp_path):
+def test_behind_a_tls_proxy_in_a_folder(library_server, visit, stack, photos, tmp_path):
     [port] = free_ports(1)
     make = (
         "req -x509 -newkey ec -pkeyopt group:P-256 -nodes -subj /CN=veilcap -keyout key -out cert"
     )
     subprocess.run([program("openssl"), *make.split()], cwd=tmp_path, check=True)
-    (tmp_path / "conf").write_text(NGINX.format(folder=tmp_path, port=port, url=shelved.url))
+    (tmp_path / "conf").write_text(NGINX.format(folder=tmp_path, port=port, url=library_server.url))
     proxy = start(stack, program("nginx"), "-e", "stderr", "-c", tmp_path / "conf")
     while proxy.poll() is None:
         with suppress(ConnectionError), socket.create_connection(("127.0.0.1", port)):
             break
         time.sleep(0.01)
     url = f"https://127.0.0.1:{port}/photos"
-    page = visit(shelved, f"/?token={TOKEN}", url, ignore_https_errors=True)
+    page = visit(library_server, f"/?token={TOKEN}", url, ignore_https_errors=True)
     page.locator(".tile").first.click()
     page.locator("#viewer-caption").fill("Mine")
     expect(page.locator("#saving")).to_have_text("Saved")

@@ -214,7 +214,7 @@ def test_what_cannot_be_used_says_why(serve, visit, photos, tmp_path):
     page.get_by_label("Caption of b.png").fill(" ")
     expect(page.locator("#progress")).to_have_text("3 captioned · 1 failed · 1 left out")
     expect(page.locator(".card")).to_contain_text(
-        ["a.png", "another file is called a.png", "the caption is empty", "limit of 1 MiB"]
+        ["a.png", "Another file is called a.png", "the caption is empty", "limit of 1 MiB"]
     )
     assert len(save(page, "JSON Lines", tmp_path).read_text().splitlines()) == 2
 

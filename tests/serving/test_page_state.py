@@ -1,23 +1,14 @@
 """The page loses nobody's work, and shows nothing under the wrong heading."""
 
-import json
 from io import BytesIO
+from unittest.mock import ANY
 
 import pytest
-from browsing import PHONE, TOKEN, choose, drop, never_warn, paste, save, stored
+from browsing import PHONE, TOKEN, choose, drop, expect_progress, never_warn, paste, rows, stored
 from PIL import Image
 from playwright.sync_api import expect
 
 import veilcap
-
-
-def rows(page, folder):
-    lines = save(page, "JSON Lines", folder).read_text().splitlines()
-    return {row["file"]: row["caption"] for row in map(json.loads, lines)}
-
-
-def expect_progress(page, text):
-    expect(page.locator("#progress")).to_have_text(text)
 
 
 def saved_as(photo, kind):
@@ -32,9 +23,9 @@ def test_namesakes_stay_apart_and_outlive_a_phones_reload(serve, visit, photos, 
     expect_progress(page, "2 captioned")
     paste(page, second)
     expect(page.locator("#notice")).to_have_text("1 of these is here already.")
-    page.get_by_label("Caption of image (2).png").fill("Mine")
+    page.get_by_label("Caption of image.png").last.fill("Mine")
     before = rows(page, tmp_path)
-    assert (list(before), before["image (2).png"]) == (["image.png", "image (2).png"], "Mine")
+    assert before == [("image.png", ANY), ("image.png", "Mine")]
     page.reload()
     expect_progress(page, "2 captioned · 1 edited")
     assert rows(page, tmp_path) == before
@@ -98,7 +89,7 @@ def test_dropped_folders_keep_their_names_and_tell_what_is_skipped(serve, visit,
     expect(page.locator(".card img").first).to_have_js_property(
         "naturalWidth", Image.open(BytesIO(photos[0])).width
     )
-    assert list(rows(page, tmp_path)) == ["x/a.tif", "y/a.tif"]
+    assert list(dict(rows(page, tmp_path))) == ["x/a.tif", "y/a.tif"]
 
 
 def test_a_partial_download_and_failed_attention_are_told(serve, visit, photos, tmp_path):

@@ -59,7 +59,7 @@ def serve(
     from veilcap.models.names import open_model
     from veilcap.serving.access import read_token
     from veilcap.serving.app import create_app
-    from veilcap.serving.library.shelf import Shelf
+    from veilcap.serving.library.service import LibraryService
     from veilcap.serving.server import listen, run
     from veilcap.serving.service import Service
     from veilcap.steps.caption import CaptionRunner
@@ -74,11 +74,12 @@ def serve(
     with ExitStack() as stack:
         # The address and the index come first, since a model can take a minute to prepare.
         listener = stack.enter_context(listen(host, port, has_token=token is not None))
-        shelf = None
+        library = None
         if index:
-            library = Index.open(index, pipeline.key, encoder_data=encoder_data)
-            shelf = stack.enter_context(Shelf(stack.enter_context(library)))
+            opened_index = Index.open(index, pipeline.key, encoder_data=encoder_data)
+            library = stack.enter_context(LibraryService(stack.enter_context(opened_index)))
         opened = open_model(model, encoder_data)
         config = CaptionConfig(opened, pipeline, device, backend, precision, prompt=prompt, ocr=ocr)
         service = stack.enter_context(Service(CaptionRunner(config), limits))
-        run(create_app(service, token, shelf), listener, new_token)
+        app = create_app(service, token, library, is_token_new=new_token is not None)
+        run(app, listener, new_token)

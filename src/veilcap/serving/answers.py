@@ -51,6 +51,14 @@ class Demonstration(BaseModel):
     )
 
 
+class Detection(BaseModel):
+    """Whether a file is encrypted."""
+
+    cipher: str | None = Field(
+        description='"age", "drpe" or "research". Null for any file that is not a ciphertext.'
+    )
+
+
 class ModelFacts(BaseModel):
     """What this server takes and gives."""
 
@@ -69,6 +77,9 @@ class Session(BaseModel):
         description="Stands in for the token for 12 hours. Null if the server has no token."
     )
     draft_key: str = Field(description="Seals secret work in the browser: 32 bytes, in hex.")
+    other_draft_keys: list[str] = Field(
+        description="They open work that was sealed before the server had its key or its token."
+    )
 
 
 class Health(BaseModel):

@@ -1,6 +1,6 @@
 """The routes."""
 
-import secrets
+import re
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,18 +14,21 @@ from starlette.exceptions import HTTPException
 
 from veilcap import __version__
 from veilcap.base.errors import VeilcapError
-from veilcap.ciphers import OPTICAL
+from veilcap.ciphers import OPTICAL, cipher_of
 from veilcap.ciphers.damage import Damage
 from veilcap.serving.access import bearer_of
-from veilcap.serving.answers import Captioned, Demonstration, Health, ModelFacts, Session
+from veilcap.serving.answers import Captioned, Demonstration, Detection, Health, ModelFacts, Session
 from veilcap.serving.describing import FILE_BODY, Jpeg, described
+from veilcap.serving.draft_keys import draft_keys
 from veilcap.serving.library.routes import add_library
-from veilcap.serving.library.shelf import Shelf
+from veilcap.serving.library.service import LibraryService
+from veilcap.serving.limits import Limits
 from veilcap.serving.middleware import AccessMiddleware, as_response
 from veilcap.serving.reference import render_reference
 from veilcap.serving.service import Service, TooManyPixelsError
-from veilcap.serving.tickets import draft_key, is_ticket, issue_ticket
+from veilcap.serving.tickets import is_ticket, issue_ticket
 from veilcap.serving.uploads import Uploads
+from veilcap.storage.sources import HEAD_BYTES, Source
 
 _PAGE = Path(__file__).parent / "page"
 # Our own table, since the system's may call a script plain text, which browsers refuse to run.
@@ -36,10 +39,19 @@ _MEDIA_TYPES = {
     ".svg": "image/svg+xml",
 }
 _NO_TELEMETRY: Any = dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False)
+# Errors are written for the command line, and may end with advice that `serve` has no flag for.
+_FOREIGN_ADVICE = re.compile(r"(?<=\.) [^.]*--(repair|allow-other-key)\b[^.]*\.")
 
 
-def create_app(service: Service, token: str | None, shelf: Shelf | None = None) -> FastAPI:
-    if shelf and not token:
+def create_app(
+    service: Service,
+    token: str | None,
+    library: LibraryService | None = None,
+    *,
+    is_token_new: bool = False,
+) -> FastAPI:
+    """`is_token_new`: the server made the token itself, so the next start will have another."""
+    if library and not token:
         raise ValueError("a library needs a token")
     app = FastAPI(
         title="veilcap",
@@ -56,9 +68,11 @@ def create_app(service: Service, token: str | None, shelf: Shelf | None = None) 
     for kind in (HTTPException, RequestValidationError, ValidationError, VeilcapError):
         app.add_exception_handler(kind, _explain)
     _add_uploads(app, service, bool(token))
-    if shelf:
-        add_library(app, shelf, service.limits)
-    _add_facts(app, service, token, has_library=bool(shelf))
+    _add_detection(app, service.limits, bool(token))
+    if library:
+        add_library(app, library, service.limits)
+    _add_session(app, token, draft_keys(service.key, None if is_token_new else token))
+    _add_facts(app, service, bool(token), has_library=bool(library))
     _add_pages(app)
     if token:
         app.openapi()["components"]["securitySchemes"] = {
@@ -70,7 +84,7 @@ def create_app(service: Service, token: str | None, shelf: Shelf | None = None) 
 async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return as_response(error)
-    cause = str(error)
+    cause = _FOREIGN_ADVICE.sub("", str(error))
     if isinstance(error, RequestValidationError | ValidationError):  # which repeat what was sent
         cause = "; ".join(f"{('body', *x['loc'])[-1]}: {x['msg']}" for x in error.errors())
     return as_response(HTTPException(413 if isinstance(error, TooManyPixelsError) else 422, cause))
@@ -123,21 +137,41 @@ def _add_uploads(app: FastAPI, service: Service, has_token: bool) -> None:
         return Jpeg(await uploads.handle(request, service.preview))
 
 
-def _add_facts(app: FastAPI, service: Service, token: str | None, has_library: bool) -> None:
-    guarded, key = described(bool(token)), draft_key(token or secrets.token_hex())
+def _add_detection(app: FastAPI, limits: Limits, has_token: bool) -> None:
+    queue = Uploads(limits.for_small_requests())
+    failures = {
+        413: f"The body is past {limits.json_bytes:,} bytes.",
+        503: "Too many requests wait. Try again after the seconds in the header Retry-After.",
+    }
+    body = FILE_BODY | {"description": f"The file's first {HEAD_BYTES:,} bytes, or more."}
 
-    @app.get("/v1/model", **guarded)
-    async def model() -> ModelFacts:
-        """What this server takes and gives."""
-        return service.facts(library=has_library)
+    async def detect(head: bytes) -> Detection:
+        cipher = cipher_of(Source.holding("the upload", head))
+        return Detection(cipher=cipher.name if cipher else None)
 
-    @app.post("/v1/session", **guarded)
+    @app.post("/v1/cipher", **described(has_token, failures, body))
+    async def detect_cipher(request: Request) -> Detection:
+        """Tell which cipher a file is encrypted with, if any. It takes no key."""
+        return await queue.handle(request, detect)
+
+
+def _add_session(app: FastAPI, token: str | None, keys: list[str]) -> None:
+    @app.post("/v1/session", **described(bool(token)))
     async def session(request: Request) -> Session:
         """For the page. Other clients need only the token."""
         ticket = bearer_of(request.headers) if token else None
         if token and not is_ticket(ticket or "", token):  # a ticket cannot prolong itself
             ticket = issue_ticket(token)
-        return Session(ticket=ticket, draft_key=key)
+        return Session(ticket=ticket, draft_key=keys[0], other_draft_keys=keys[1:])
+
+
+def _add_facts(app: FastAPI, service: Service, has_token: bool, has_library: bool) -> None:
+    guarded = described(has_token)
+
+    @app.get("/v1/model", **guarded)
+    async def model() -> ModelFacts:
+        """What this server takes and gives."""
+        return service.facts(library=has_library)
 
     @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz")

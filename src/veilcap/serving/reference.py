@@ -29,6 +29,8 @@ def _request_for(address: str, method: str, path: str, operation: dict[str, Any]
         words.append('-H "Authorization: Bearer $VEILCAP_TOKEN"')
     if body := bodies.get("application/json"):
         words.append(f"--json {shlex.quote(json.dumps(body['example']))}")
+    elif path == "/v1/cipher":
+        words = ["head -c 4096 photo.jpg |", *words, "--data-binary @-"]
     elif bodies:
         words.append("--data-binary @photo.jpg")
     if "image/jpeg" in operation["responses"]["200"].get("content", {}):

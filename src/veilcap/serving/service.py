@@ -43,6 +43,7 @@ class Service:
     def __init__(self, runner: CaptionRunner, limits: Limits) -> None:
         self.limits, self.metrics = limits, Metrics()
         self._runner, config = runner, runner.config
+        self.key = config.pipeline.key
         self._accepts: list[Literal["photo", "ciphertext"]] = [config.model.takes.kind]
         if config.pipeline.key:
             self._accepts.append("ciphertext")

@@ -18,14 +18,10 @@ def is_ticket(given: str, token: str) -> bool:
     return is_ours and time.time() < int(end)
 
 
-def draft_key(token: str) -> str:
-    """The page seals secret work with it, and keeps it in memory only."""
-    return _derived(token, "veilcap drafts")
-
-
 def _signed(token: str, end: str) -> str:
-    return f"{end}.{_derived(token, f'veilcap ticket {end}')}"
+    return f"{end}.{derived(token, f'veilcap ticket {end}')}"
 
 
-def _derived(token: str, purpose: str) -> str:
-    return hmac.new(token.encode(), purpose.encode(), hashlib.sha256).hexdigest()
+def derived(secret: str, purpose: str) -> str:
+    """32 bytes, in hex, that tell nothing of the secret."""
+    return hmac.new(secret.encode(), purpose.encode(), hashlib.sha256).hexdigest()

@@ -11,7 +11,7 @@ from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
 MOST_FILES = 1000  # of one answer, and of one search
 
 
-class Question(BaseModel):
+class SearchRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     query: str = Field(
@@ -20,7 +20,11 @@ class Question(BaseModel):
     like: int | None = Field(None, description="A picture's id, to find others like it.")
     after: str = Field("", description="The first year, month or day, such as 2024-05.")
     before: str = Field("", description="The last year, month or day.")
-    folder: str = Field("", max_length=4096, description="As names begin, or as a path.")
+    folder: str = Field(
+        "",
+        max_length=4096,
+        description="Only files in this folder, as results show it or as a path on the disk.",
+    )
     uncertain: bool = Field(False, description="Only captions that may not fit their picture.")
     offset: int = Field(0, ge=0, lt=2**53, description="How many files to pass over.")
     limit: int = Field(20, ge=1, le=MOST_FILES, description="How many to give.")
@@ -33,12 +37,21 @@ class Correction(BaseModel):
         max_length=MAX_CAPTION_CHARACTERS,
         description="A person's caption. Null, or an empty one, gives the model's back.",
     )
+    expected: str | None = Field(
+        default_factory=lambda: None,  # so that the description names no default: null differs
+        description="The person's caption that you last saw, or null if there was none. If the "
+        "index now holds another, nothing is stored. Leave it out to replace whatever is there.",
+    )
+    content: str | None = Field(
+        None, description="The entry's `content`. If this id now has another, nothing is stored."
+    )
 
 
 class Entry(BaseModel):
     """A file of the library."""
 
     id: int = Field(description="Of its picture, which copies of a file share.")
+    content: str = Field(description="A hash of its picture. It is the same in every index.")
     file: str = Field(description="Its name.")
     caption: str | None = Field(description="A person's, else the model's. Null until written.")
     edited: bool = Field(description="A person wrote or accepted the caption.")
@@ -50,9 +63,23 @@ class Entry(BaseModel):
     score: float | None = Field(description="In a search: higher fits better.")
 
     @classmethod
-    def of(cls, hit: Hit) -> Self:
+    def of(cls, hit: Hit, content: str) -> Self:
         # A name need not be UTF-8, and JSON must.
-        return cls(**asdict(hit) | {"file": as_blob(hit.file).decode(errors="replace")})
+        name = as_blob(hit.file).decode(errors="replace")
+        return cls(**asdict(hit) | {"file": name, "content": content})
+
+
+class Version(BaseModel):
+    """A caption that a person once gave a picture."""
+
+    caption: str = Field(description="Its text. To bring it back, store it again.")
+    replaced: str = Field(description="When it was replaced or cleared: ISO 8601, in UTC.")
+
+
+class History(BaseModel):
+    """A picture's earlier corrections."""
+
+    versions: list[Version] = Field(description="Newest first, without the present one.")
 
 
 class Listing(BaseModel):
@@ -62,7 +89,7 @@ class Listing(BaseModel):
     entries: list[Entry] = Field(description="Best first, or else latest first.")
 
 
-class Holdings(BaseModel):
+class Counts(BaseModel):
     """How many files the library has."""
 
     files: int = Field(description="All of them.")

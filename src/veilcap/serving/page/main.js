@@ -1,6 +1,6 @@
 // The tabs, and which view gets the files that are dropped or pasted.
 
-import { add, batch } from "./captions/batch.js";
+import { add, shownItems } from "./captions/batch.js";
 import "./captions/view.js";
 import { facts } from "./common/api.js";
 import { byId, moveByArrows, say } from "./common/dom.js";
@@ -32,7 +32,7 @@ Store.watch([tabs], () => {
     tab.tabIndex = isOpen ? 0 : -1;
     byId(tab.getAttribute("aria-controls")).hidden = !isOpen;
   }
-  const photo = batch.state.items.find(({ file, cipher, answer }) => file && answer && !cipher);
+  const photo = shownItems().find(({ file, cipher, answer }) => file && answer && !cipher);
   if (openView() === "encryption" && photo && !hasPhoto()) encrypt([photo]);
 });
 

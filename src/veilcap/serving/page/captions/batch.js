@@ -1,35 +1,51 @@
-// The Captions view's state: a list of items, and all that a person can do to it.
+// The Captions view's state: a table of items, and all that a person can do to it.
 
-import { keepDraft } from "../common/drafts.js";
+import { oneLine } from "../common/dom.js";
 import { checksum } from "../common/files.js";
-import { Store } from "../common/store.js";
+import { Store, Table } from "../common/store.js";
 
 /**
  * An item is replaced, never changed. It has:
- *   id, given (the name that it came with), name (which no other has), size, checksum, cipher;
+ *   id, name (its file's, which another may have too), size, checksum, isRemoved;
+ *   cipher, which is undefined until the server has said, and null for a plain file;
  *   file, which a reload takes away, and picture (a URL or null), once the file has been examined;
- *   answer (the server's) or error, and edit (a person's text, or null);
+ *   answer (the server's), or error and isUnusable (the file is at fault, not the connection);
+ *   edit (a person's text, or null), and undone (earlier edits, the latest last);
  *   looks and preview, each "wanted" or an Error until it has come.
- * `removals` holds lists of items, the latest last. `notice` and `skipped` tell of the last action.
  */
-export const batch = new Store({ items: [], removals: [], notice: "", skipped: [] });
+export const items = new Table();
+
+/** `removals` holds lists of ids, the latest last. `notice` and `skipped` tell of the last action. */
+export const batch = new Store({ removals: [], notice: "", skipped: [] });
 
 let lastId = 0;
 let adding = Promise.resolve();
 
-export const itemOf = (id) => batch.state.items.find((item) => item.id === id);
 export const isWaiting = ({ answer, error }) => !answer && !error;
 export const canRetry = ({ file, error }) => Boolean(file && error);
+export const hasEdits = (item) => item.undone.length > 0 || isEdited(item);
+const isEdited = ({ edit, answer }) => Boolean(edit?.trim()) && oneLine(edit) !== answer.caption;
 
-/** A removed item takes the change too, since it may be brought back. */
-export function update(id, changes) {
-  const changed = (items) => items.map((item) => (item.id === id ? { ...item, ...changes } : item));
-  batch.set({ items: changed(batch.state.items), removals: batch.state.removals.map(changed) });
+/** The ids of the items that are not removed and that pass `test`, kept up to date. */
+export const shownWhere = (test) => items.where((item) => !item.isRemoved && test(item));
+
+/** The items that are not removed, in the order in which they were added. */
+export const shownItems = () => items.all().filter(({ isRemoved }) => !isRemoved).sort((a, b) => a.id - b.id);
+
+export const removedIds = items.where(({ isRemoved }) => isRemoved);
+export const itemsNamed = items.indexBy(({ name }) => name);
+
+/** Whether a download would hold another row of its name. */
+export function hasNamesake(item) {
+  for (const other of itemsNamed(item.name)) {
+    if (other !== item && !other.isRemoved && !other.error) return !item.error;
+  }
+  return false;
 }
 
 /** What a download holds for it. An edited caption is no longer the model's to vouch for. */
 export function recordOf({ name, answer: { confidence, uncertain, text, ...answer }, edit }) {
-  const caption = edit?.replace(/\s+/g, " ").trim() ?? answer.caption;
+  const caption = edit === null ? answer.caption : oneLine(edit);
   const edited = caption !== answer.caption;
   return {
     file: name, caption, confidence: edited ? null : confidence, edited,
@@ -40,72 +56,106 @@ export function recordOf({ name, answer: { confidence, uncertain, text, ...answe
 
 export function add(files) {
   adding = adding.then(async () => {
-    let repeats = 0;
     batch.set({ notice: "", skipped: files.filter(({ file }) => !file).map(({ name }) => name) });
     const fresh = [];
+    const matched = new Set();
+    let repeats = 0;
     for (const { name, file } of files.filter(({ file }) => file)) {
       const twin = await twinOf(name, file);
-      lastId = Math.max(lastId + 1, Date.now() * 1000); // above those of before a reload
-      if (!twin) fresh.push({ id: lastId, given: name, name, size: file.size, file, edit: null });
-      else if (twin.file && !twin.error) repeats++;
-      else update(twin.id, { file, error: null, picture: undefined, looks: twin.answer && "wanted" });
+      if (!twin) {
+        fresh.push({ name, file });
+        continue;
+      }
+      matched.add(twin.id);
+      if (twin.file && !twin.error && !twin.isRemoved && twin.name === name) repeats++;
+      else attach(twin, name, file);
     }
-    insert(fresh);
-    if (repeats) batch.set({ notice: `${repeats} of these ${repeats > 1 ? "are" : "is"} here already.` });
-    if (!files.length) batch.set({ notice: "There is no picture in that." });
+    const replaced = fresh.filter(({ name }) => dropUnusable(name, matched)).map(({ name }) => name);
+    for (const { name, file } of fresh) {
+      lastId = Math.max(lastId + 1, Date.now() * 1000); // above those of before a reload
+      items.put({ id: lastId, name, size: file.size, file, edit: null, undone: [] });
+    }
+    const notices = [
+      repeats && `${repeats} of these ${repeats > 1 ? "are" : "is"} here already.`,
+      replaced.length && `In place of the file that failed under the same name: ${replaced.join(", ")}.`,
+      !files.length && "There is no picture in that.",
+    ];
+    batch.set({ notice: notices.filter(Boolean).join(" ") });
   });
 }
 
-/** The item that is this very file. One whose content was never read, or no longer can be, fits. */
+/**
+ * The item that is this very file. It may have come alone before, and now with its folder's name.
+ * One whose content was never read, or no longer can be, fits if it has failed.
+ */
 async function twinOf(name, file) {
   const sumOf = (file) => file && checksum(file).catch(() => null);
   let sum;
-  for (const item of batch.state.items.filter((x) => x.given === name && x.size === file.size)) {
+  for (const item of new Set([...itemsNamed(name), ...itemsNamed(name.split("/").at(-1))])) {
+    if (item.size !== file.size || (item.isRemoved && !hasEdits(item))) continue;
     const known = item.checksum ?? (await sumOf(item.file));
-    if (known ? known === (sum ??= await sumOf(file)) : item.error) return item;
+    if (known ? known === (sum ??= await sumOf(file)) : item.error && item.name === name) return item;
   }
   return null;
 }
 
-/** Each gets a name that is free, since a reader would take two of one name for one photo. */
-function insert(items) {
-  const taken = new Set(batch.state.items.map(({ name }) => name));
-  const renamed = items.map((item) => {
-    let { name } = item;
-    for (let copy = 2; taken.has(name); copy++) {
-      name = item.given.replace(/(\.[^./]*)?(\.age|\.drpe)?$/i, ` (${copy})$&`);
-    }
-    taken.add(name);
-    return { ...item, name };
-  });
-  batch.set({ items: [...batch.state.items, ...renamed].sort((a, b) => a.id - b.id) });
+/** Give an item its file again. It keeps its caption and its edits. */
+function attach({ id, answer }, name, file) {
+  const toAsk = answer ? { looks: "wanted" } : { cipher: undefined };
+  items.update(id, { name, file, error: null, picture: undefined, ...toAsk });
+  if (removedIds.has(id)) bringBack([id]);
 }
 
-export function retry(items) {
-  for (const { id } of items.filter(canRetry)) update(id, { error: null });
+/** A new file of the same name is meant to replace one that could not be used. */
+function dropUnusable(name, spared) {
+  const failed = [...itemsNamed(name)].find((x) => x.error && x.isUnusable && !x.answer && !x.isRemoved && !spared.has(x.id));
+  if (failed) items.delete(failed.id);
+  return Boolean(failed);
 }
 
-export function remove(gone) {
-  const { items, removals } = batch.state;
-  batch.set({ items: items.filter((x) => !gone.includes(x)), removals: [...removals, gone], notice: "", skipped: [] });
+/** Go back to the model's caption. The edit is kept. */
+export function undoEdit(id) {
+  const item = items.get(id);
+  items.update(id, { edit: null, undone: isEdited(item) ? [...item.undone, item.edit] : item.undone });
 }
 
-/** Undo the last removal, and return its items. */
-export function bringBack() {
-  const { removals } = batch.state;
-  insert(removals.at(-1));
-  batch.set({ removals: removals.slice(0, -1) });
-  return removals.at(-1);
+/** Take the latest edit that was undone. The present one joins the line, so each comes round. */
+export function redoEdit(id) {
+  const item = items.get(id);
+  const others = item.undone.slice(0, -1);
+  items.update(id, { edit: item.undone.at(-1), undone: isEdited(item) ? [item.edit, ...others] : others });
 }
 
-const interrupted = new Error("The page was reloaded before this had a caption. Add the file again.");
+export function retry(ids) {
+  for (const id of ids) {
+    if (canRetry(items.get(id))) items.update(id, { error: null });
+  }
+}
 
-export const draft = keepDraft(
-  "captions",
-  batch,
-  () =>
-    batch.state.items.map(({ id, given, name, size, checksum, cipher, answer, edit }) => ({
-      id, given, name, size, checksum, cipher, answer, edit, secret: Boolean(cipher),
-    })),
-  (items) => insert(items.map((item) => (item.answer ? item : { ...item, error: interrupted }))),
-);
+export function remove(ids) {
+  for (const id of ids) items.update(id, { isRemoved: true });
+  batch.set({ removals: [...batch.state.removals, ids], notice: "", skipped: [] });
+}
+
+export function bringBack(ids) {
+  // The file may have been added anew meanwhile, and would then be in a download twice.
+  for (const item of ids.map((id) => items.get(id))) {
+    const isCopy = (other) => !other.isRemoved && other.checksum && other.checksum === item.checksum;
+    if (!hasEdits(item) && [...itemsNamed(item.name)].some(isCopy)) items.delete(item.id);
+    else items.update(item.id, { isRemoved: false });
+  }
+  const rest = batch.state.removals.map((removal) => removal.filter((id) => removedIds.has(id)));
+  batch.set({ removals: rest.filter(({ length }) => length) });
+}
+
+/** Let go of the removed items, but for those with a person's words. */
+export function closeRemovals() {
+  for (const id of [...removedIds]) {
+    if (!hasEdits(items.get(id))) items.delete(id);
+  }
+  batch.set({ removals: [] });
+}
+
+export function discardRemoved() {
+  for (const id of [...removedIds]) items.delete(id);
+}

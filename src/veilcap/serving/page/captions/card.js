@@ -2,38 +2,43 @@
 
 import { describeConfidence, fromTemplate, onFirstClick, say, setPicture } from "../common/dom.js";
 import { showAttention } from "./attention.js";
-import { canRetry, isWaiting, itemOf, recordOf, remove, retry, update } from "./batch.js";
+import { canRetry, hasNamesake, isWaiting, items, recordOf, redoEdit, remove, retry, undoEdit } from "./batch.js";
 
 /** The card sends the events "encrypt", with its item as detail, and "leaving". */
 export function makeCard({ id }) {
   const card = fromTemplate("card");
   const part = (selector) => card.querySelector(selector);
   const [box, image] = [part("textarea"), part("img")];
-  const tell = (type) => card.dispatchEvent(new CustomEvent(type, { bubbles: true, detail: itemOf(id) }));
+  const tell = (type) => card.dispatchEvent(new CustomEvent(type, { bubbles: true, detail: items.get(id) }));
   const actions = {
     retry() {
-      retry([itemOf(id)]);
-      if (itemOf(id).looks instanceof Error) update(id, { looks: "wanted" });
+      retry([id]);
+      if (items.get(id).looks instanceof Error) items.update(id, { looks: "wanted" });
       card.focus();
     },
     undo() {
-      update(id, { edit: null });
+      undoEdit(id);
+      box.focus();
+    },
+    redo() {
+      redoEdit(id);
       box.focus();
     },
     encrypt: () => tell("encrypt"),
     remove() {
       tell("leaving");
-      remove([itemOf(id)]);
+      remove([id]);
     },
   };
   for (const [name, action] of Object.entries(actions)) onFirstClick(part(`.${name}`), action);
-  box.addEventListener("input", () => update(id, { edit: box.value }));
+  box.addEventListener("input", () => items.update(id, { edit: box.value }));
   image.addEventListener("error", () => {
-    if (itemOf(id) && !itemOf(id).preview) update(id, { preview: "wanted" });
+    if (items.get(id) && !items.get(id).preview) items.update(id, { preview: "wanted" });
   });
 
   let drawn = {};
   function draw(item) {
+    say(part(".note"), notesOf(item)); // which depend on other items too
     if (item === drawn) return;
     const { name, file, cipher, answer, error, looks, preview } = item;
     const record = answer && recordOf(item);
@@ -45,12 +50,12 @@ export function makeCard({ id }) {
     setPicture(image, preview && preview !== "made" ? null : item.picture);
     say(part(".badge"), badgeOf(item));
     say(part(".error"), error?.message);
-    say(part(".note"), notesOf(item, record));
     part(".waiting").hidden = !isWaiting(item);
     part(".result").hidden = !answer;
     part(".tracing").hidden = looks !== "wanted";
     part(".retry").hidden = !(canRetry(item) || looks instanceof Error);
     part(".undo").hidden = !record?.edited;
+    part(".redo").hidden = !item.undone.length;
     part(".encrypt").hidden = !(answer && file && !cipher);
     if (record) {
       box.spellcheck = !cipher; // some browsers check spelling on their maker's servers
@@ -73,11 +78,12 @@ function badgeOf({ file, cipher, error, preview }) {
   return preview instanceof Error || (preview === "wanted" && error) ? "No preview" : "";
 }
 
-function notesOf({ name, given, looks, answer }, record) {
+function notesOf(item) {
+  const { name, looks, answer } = item;
   return [
-    name !== given && `Renamed: another file is called ${given}.`,
+    hasNamesake(item) && `Another file is called ${name} too. Drop their folders here to tell them apart.`,
     answer?.pages && `Only the first of its ${answer.pages} pages is captioned.`,
-    record && !record.caption && "Left out of downloads: the caption is empty.",
+    answer && !recordOf(item).caption && "Left out of downloads: the caption is empty.",
     looks instanceof Error && `Where it looked cannot be shown. ${looks.message}`,
   ].filter(Boolean).join(" ");
 }

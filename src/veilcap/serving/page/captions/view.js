@@ -1,63 +1,101 @@
 // The Captions view: the cards, what they add up to, and the downloads.
 
-import { byId, drawList, onFirstClick, say } from "../common/dom.js";
+import { byId, drawList, onFirstClick, say, some } from "../common/dom.js";
+import { CAN_SEAL } from "../common/drafts.js";
 import { offerChooser } from "../common/files.js";
 import { Store } from "../common/store.js";
-import { add, batch, bringBack, canRetry, draft, isWaiting, recordOf, remove, retry } from "./batch.js";
+import {
+  add, batch, bringBack, canRetry, closeRemovals, discardRemoved, hasNamesake, isWaiting, items, itemsNamed,
+  recordOf, remove, removedIds, retry, shownItems, shownWhere,
+} from "./batch.js";
 import { makeCard } from "./card.js";
 import { download } from "./downloads.js";
 import "./fetching.js";
+import { drafts } from "./keeping.js";
 
 const FORMATS = ["csv", "jsonl"];
-const TROUBLES = {
-  lost: "Captions of encrypted files were lost in the reload: the server has restarted or has a new token.",
-  unsealable: "Captions of encrypted files will not outlive a reload, since this page did not come by HTTPS.",
-  refused: "This browser will not keep your work over a reload. Download it.",
+
+const withRecord = (test) => shownWhere((item) => item.answer && test(recordOf(item)));
+const shown = shownWhere(() => true);
+const captioned = withRecord(() => true);
+const downloadable = withRecord(({ caption }) => caption);
+const retriable = shownWhere(canRetry);
+const encrypted = shownWhere(({ cipher }) => cipher);
+const marked = {
+  edited: withRecord(({ caption, edited }) => caption && edited),
+  uncertain: withRecord(({ uncertain }) => uncertain),
+};
+const missing = {
+  waiting: shownWhere(isWaiting),
+  failed: shownWhere(({ error }) => error),
+  "left out": withRecord(({ caption }) => !caption),
 };
 
-const drawCards = drawList(byId("cards"), ({ id }) => id, makeCard);
-const listed = (counts) => Object.entries(counts).flatMap(([what, n]) => (n ? `${n} ${what}` : []));
+const listed = (groups) => Object.entries(groups).flatMap(([what, { size }]) => (size ? `${size} ${what}` : []));
 
-/** The records to download, and how many items have none, by the reason. */
-function gather() {
-  const { items } = batch.state;
-  const done = items.filter(({ answer }) => answer).map(recordOf);
-  const records = done.filter(({ caption }) => caption);
-  const [waiting, failed] = [items.filter(isWaiting).length, items.filter(({ error }) => error).length];
-  return { records, done: done.length, missing: { waiting, failed, "left out": done.length - records.length } };
-}
+// Only the cards that changed are drawn again, so that a keystroke costs the same in any batch.
+const cards = drawList(byId("cards"), ({ id }) => id, makeCard);
+const changedIds = new Set();
+let isListChanged = false;
+
+items.watchRows((id, item, before) => {
+  const differs = (field) => !item || !before || item[field] !== before[field];
+  changedIds.add(id);
+  isListChanged ||= differs("isRemoved");
+  if (!before || !(differs("name") || differs("error"))) return;
+  for (const namesake of [...itemsNamed(before.name), ...itemsNamed(item?.name)]) changedIds.add(namesake.id);
+});
+
+Store.watch([items], () => {
+  if (isListChanged) cards.drawAll(shownItems());
+  else for (const id of changedIds) cards.get(id)?.draw(items.get(id));
+  changedIds.clear();
+  isListChanged = false;
+  say(byId("progress"), [`${captioned.size} captioned`, ...listed({ ...marked, ...missing })].join(" · "));
+  byId("summary").toggleAttribute("hidden", !shown.size);
+  byId("retry-all").toggleAttribute("hidden", !retriable.size);
+  for (const format of FORMATS) byId(`download-${format}`).toggleAttribute("disabled", !downloadable.size);
+});
 
 Store.watch([batch], () => {
-  const { items, removals, notice, skipped } = batch.state;
-  const { records, done, missing } = gather();
-  const count = (mark) => records.filter((record) => record[mark]).length;
-  const others = listed({ edited: count("edited"), uncertain: count("uncertain"), ...missing });
-  drawCards(items);
-  say(byId("progress"), [`${done} captioned`, ...others].join(" · "));
+  const { notice, skipped } = batch.state;
   say(byId("notice"), notice);
-  byId("summary").hidden = !items.length;
-  byId("retry-all").hidden = !items.some(canRetry);
-  for (const format of FORMATS) byId(`download-${format}`).disabled = !records.length;
   byId("skipped").hidden = !skipped.length;
   say(byId("skipped-count"), `${skipped.length} skipped: not a kind of picture that is taken from folders, or unreadable`);
   say(byId("skipped-names"), skipped.join("\n"));
-  const last = removals.at(-1);
-  byId("removal").hidden = !last;
-  say(byId("removed"), last && `Removed ${last.length > 1 ? `${last.length} files` : last[0].name}`);
 });
 
-Store.watch([draft], () => {
-  say(byId("draft-trouble"), Object.keys(TROUBLES).filter((x) => draft.state[x]).map((x) => TROUBLES[x]).join(" "));
+Store.watch([batch, items], () => {
+  const last = batch.state.removals.at(-1);
+  byId("removal").toggleAttribute("hidden", !last);
+  say(byId("removed"), last && `Removed ${last.length > 1 ? some(last.length, "file") : items.get(last[0]).name}`);
+  byId("kept").toggleAttribute("hidden", Boolean(last) || !removedIds.size);
+  say(byId("kept-count"), `Your edits of ${some(removedIds.size, "removed file")} are kept until this tab is closed.`);
+});
+
+Store.watch([drafts, items], () => {
+  const { locked, refused } = drafts.state;
+  const troubles = [
+    locked && `Your work on ${some(locked, "file")} is sealed under another key than this server's. To get it back, start the server with its earlier key or token, and open it in this tab.`,
+    !CAN_SEAL && encrypted.size && "Captions of encrypted files will not outlive a reload, since this page did not come by HTTPS.",
+    refused && "This browser will not keep your work over a reload. Download it.",
+  ];
+  say(byId("draft-trouble"), troubles.filter(Boolean).join(" "));
 });
 
 offerChooser(byId("choose"), byId("files"), add);
 
 for (const format of FORMATS) {
   onFirstClick(byId(`download-${format}`), () => {
-    const { records, missing } = gather();
+    const rows = shownItems().filter(({ id }) => downloadable.has(id));
     const lacks = listed(missing).join(", ");
-    download(format, records);
-    batch.set({ notice: lacks && `That download holds only ${records.length} of ${batch.state.items.length} files (${lacks}).` });
+    const shared = [...new Set(rows.filter(hasNamesake).map(({ name }) => name))].join(", ");
+    download(format, rows.map(recordOf));
+    const notices = [
+      lacks && `That download holds only ${rows.length} of ${shown.size} files (${lacks}).`,
+      shared && `Several files have the same name, and a program that reads the download cannot tell them apart: ${shared}. Drop their folders here, and download again.`,
+    ];
+    batch.set({ notice: notices.filter(Boolean).join(" ") });
   });
 }
 
@@ -67,16 +105,26 @@ byId("cards").addEventListener("leaving", ({ target }) => {
 });
 
 onFirstClick(byId("retry-all"), () => {
-  retry(batch.state.items);
+  retry([...retriable]);
   byId("progress").focus();
 });
 
 onFirstClick(byId("remove-all"), () => {
-  remove(batch.state.items);
+  remove(shownItems().map(({ id }) => id));
   byId("choose").focus();
 });
 
-onFirstClick(byId("bring-back"), () => {
-  const [{ id }] = bringBack();
-  queueMicrotask(() => byId("cards").children[batch.state.items.findIndex((x) => x.id === id)].focus());
-});
+function bringBackAndFocus(ids) {
+  bringBack(ids);
+  queueMicrotask(() => (cards.get(ids[0])?.element ?? byId("choose")).focus());
+}
+
+onFirstClick(byId("bring-back"), () => bringBackAndFocus(batch.state.removals.at(-1)));
+onFirstClick(byId("bring-kept-back"), () => bringBackAndFocus([...removedIds]));
+
+for (const [id, act] of [["close-removal", closeRemovals], ["discard-kept", discardRemoved]]) {
+  onFirstClick(byId(id), () => {
+    act();
+    byId("choose").focus({ preventScroll: true });
+  });
+}

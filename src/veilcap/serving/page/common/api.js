@@ -1,19 +1,26 @@
 // Talking to the server: the token, and waiting out a full queue.
 
-import { byId } from "./dom.js";
+import { byId, say } from "./dom.js";
 import { read, write } from "./storage.js";
 import { pause, Store } from "./store.js";
 
+const TOKEN = /^[!-~]+$/; // no other can be right, and a browser cannot even send some
+const REFUSALS = {
+  link: "The token in that link was refused. The link may be cut short, have a stray character, or be from an earlier start. Open the one that the server printed last, or paste it here.",
+  ticket: "You are no longer signed in: the server has a new token, or 12 hours have passed. Open the link that it printed last in this tab, or paste the link or the token here.",
+  typed: "That is not this server's token.",
+};
+
 // The token stays in memory. The server's own link brings one. After a reload, a ticket stands in.
 const linked = new URLSearchParams(location.search).get("token");
-if (linked) history.replaceState(null, "", location.pathname + location.hash);
-let credential = linked ?? read("ticket");
-let isTyped = false;
+if (linked !== null) history.replaceState(null, "", location.pathname + location.hash);
+let credential = linked?.trim() ?? read("ticket");
+let refusal = linked === null ? credential && REFUSALS.ticket : REFUSALS.link; // what a 401 would mean
 let asking = null;
 let knownFacts = null;
 
-/** `draftKey` is null until the server has let us in. */
-export const session = new Store({ draftKey: null });
+/** `draftKeys` is null until the server has let us in. The first seals, and all of them open. */
+export const session = new Store({ draftKeys: null });
 
 /** A failure that the same request might not meet again. */
 export class PassingError extends Error {}
@@ -61,7 +68,7 @@ export const fromBase64 = (text) => Uint8Array.from(atob(text), (byte) => byte.c
 export async function request(path, options = {}) {
   for (;;) {
     const used = credential;
-    const headers = { ...options.headers, ...(used && { Authorization: `Bearer ${used}` }) };
+    const headers = { ...options.headers, ...(TOKEN.test(used ?? "") && { Authorization: `Bearer ${used}` }) };
     const response = await fetch(path, { ...options, headers, cache: "no-store" }).catch(cutOff);
     if (response.ok) return response;
     const answer = await response.json().catch(() => null);
@@ -72,21 +79,24 @@ export async function request(path, options = {}) {
     } else {
       const cause = answer?.error?.replace(/^the upload: (is |was )?/, "");
       const text = cause ?? `the server answered with status ${response.status}`;
-      const kind = [404, 413, 422].includes(response.status) ? Error : PassingError;
-      throw new kind(`${text[0].toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`);
+      const kind = [404, 409, 413, 422].includes(response.status) ? Error : PassingError;
+      const error = new kind(`${text[0].toUpperCase()}${text.slice(1).replace(/\.$/, "")}.`);
+      throw Object.assign(error, { status: response.status });
     }
   }
 }
 
-function cutOff() {
+/** A reload breaks off requests too. The pause lets the page end before it records a false cause. */
+async function cutOff() {
+  await pause(200);
   throw new PassingError("The server cannot be reached.");
 }
 
 async function openSession() {
-  const { ticket, draft_key } = await json(request("v1/session", { method: "POST" }));
+  const { ticket, draft_key, other_draft_keys } = await json(request("v1/session", { method: "POST" }));
   write("ticket", ticket);
-  session.set({ draftKey: draft_key });
-  isTyped = false;
+  session.set({ draftKeys: [draft_key, ...other_draft_keys] });
+  refusal = ticket && REFUSALS.ticket;
 }
 
 function askForToken() {
@@ -94,15 +104,17 @@ function askForToken() {
     const [form, field] = [byId("sign-in"), byId("token")];
     document.querySelector("dialog[open]")?.close(); // which would keep the form out of reach
     form.hidden = false;
-    byId("token-error").textContent = isTyped ? "That is not this server's token." : "";
+    say(byId("token-error"), refusal);
     field.focus();
     form.onsubmit = (event) => {
       event.preventDefault();
-      [credential, isTyped, asking] = [field.value.trim().replace(/^http.*[?]token=/, ""), true, null];
+      credential = field.value.trim().replace(/^http.*[?]token=/, "");
+      refusal = REFUSALS.typed;
+      asking = null;
       form.reset();
       form.hidden = true;
       // The server may have started again, with another token. Failing that, drafts keep the old key.
-      if (session.state.draftKey) openSession().catch(() => {});
+      if (session.state.draftKeys) openSession().catch(() => {});
       resolve();
     };
   });

@@ -20,12 +20,13 @@ export function onFirstClick(button, act) {
 }
 
 /**
- * A function that gives `list` one child for each of its items, which must keep their order.
- * `make(item)` returns {element, draw}. A child that stays is never moved, so it keeps the focus.
+ * `drawAll(items)` gives `list` one child for each item, and items must keep their order. A child
+ * that stays is never moved, so it keeps the focus. `make(item)` returns {element, draw}, and
+ * `get(key)` finds that again.
  */
 export function drawList(list, keyOf, make) {
   const children = new Map();
-  return (items) => {
+  function drawAll(items) {
     const keys = new Set(items.map(keyOf));
     for (const [key, { element }] of children) {
       if (!keys.has(key) && children.delete(key)) element.remove();
@@ -38,8 +39,16 @@ export function drawList(list, keyOf, make) {
       else list.insertBefore(element, next);
       draw(item);
     }
-  };
+  }
+  return { drawAll, get: (key) => children.get(key) };
 }
+
+export const number = (n) => n.toLocaleString("en");
+
+export const some = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+/** A caption as downloads and the index hold it. */
+export const oneLine = (text) => text.replace(/\s+/g, " ").trim();
 
 export const describeConfidence = (confidence) => `Confidence ${confidence.toFixed(2)}`;
 

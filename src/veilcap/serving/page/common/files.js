@@ -1,10 +1,10 @@
 // Files as the user gives them, each as {name, file}. One that is not worth trying has no `file`.
 
-import { facts } from "./api.js";
+import { facts, json, upload } from "./api.js";
 
 // As in storage/finding.py.
 const LITTER = /^(\..*|thumbs\.db|desktop\.ini|__macosx|\$recycle\.bin|recycler|system volume information|@eadir|@tmp|[#@]recycle|#snapshot|@recently-snapshot|@__thumb|lost\+found|.*\.lrdata)$/i;
-const HEAD_BYTES = 4096;
+const HEAD_BYTES = 4096; // as in storage/sources.py
 const SLICE_BYTES = 2 ** 22;
 
 export const named = (files) => [...files].map((file) => ({ name: file.name, file }));
@@ -48,11 +48,14 @@ async function childrenOf(folder) {
 
 const promised = (object, method) => new Promise((resolve, reject) => object[method](resolve, reject));
 
-/** "age", "drpe", or null for any other file. */
+export function unreadable() {
+  throw new Error("The file cannot be read. If it has moved, add it again.");
+}
+
+/** The name of its cipher, or null for a plain file. The server knows every kind. */
 export async function cipherOf(file) {
-  const head = await file.slice(0, HEAD_BYTES).text();
-  if (/^(age-encryption\.org\/|\s*-----BEGIN AGE )/.test(head)) return "age";
-  return head.includes('"veilcap-ciphertext"') ? "drpe" : null;
+  const head = await file.slice(0, HEAD_BYTES).arrayBuffer().catch(unreadable);
+  return (await json(upload("v1/cipher", new Blob([head])))).cipher;
 }
 
 /** Tells a person's own files apart by their content. Over plain HTTP, browsers offer no hash. */

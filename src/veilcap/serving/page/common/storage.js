@@ -20,3 +20,13 @@ export function write(name, text) {
     return false;
   }
 }
+
+/** The names that are stored, of those that begin with `prefix`. */
+export function namesFrom(prefix) {
+  try {
+    const keys = Object.keys(sessionStorage).filter((key) => key.startsWith(named(prefix)));
+    return keys.map((key) => key.slice(named("").length));
+  } catch {
+    return [];
+  }
+}

@@ -35,6 +35,68 @@ export class Store {
   }
 }
 
+/** Rows by their `id`. A change to one costs the same however many there are. */
+export class Table extends Store {
+  #rows = new Map();
+  #rowWatchers = [];
+
+  constructor() {
+    super({});
+  }
+
+  get(id) {
+    return this.#rows.get(id);
+  }
+
+  all() {
+    return [...this.#rows.values()];
+  }
+
+  put(row) {
+    this.#replace(row.id, row);
+  }
+
+  /** A row that has been deleted stays deleted. */
+  update(id, changes) {
+    if (this.#rows.has(id)) this.put({ ...this.get(id), ...changes });
+  }
+
+  delete(id) {
+    this.#replace(id, undefined);
+  }
+
+  /** Call `watcher(id, row, before)` for each row, now and at once when it changes. */
+  watchRows(watcher) {
+    this.#rowWatchers.push(watcher);
+    for (const [id, row] of this.#rows) watcher(id, row, undefined);
+  }
+
+  /** A set of the ids whose rows pass `test`, which is kept up to date. */
+  where(test) {
+    const ids = new Set();
+    this.watchRows((id, row) => (row && test(row) ? ids.add(id) : ids.delete(id)));
+    return ids;
+  }
+
+  /** A function that gives the rows which have a key. */
+  indexBy(keyOf) {
+    const groups = new Map();
+    this.watchRows((id, row, before) => {
+      if (before) groups.get(keyOf(before)).delete(id);
+      if (row) groups.set(keyOf(row), (groups.get(keyOf(row)) ?? new Map()).set(id, row));
+    });
+    return (key) => groups.get(key)?.values() ?? [];
+  }
+
+  #replace(id, row) {
+    const before = this.get(id);
+    if (row) this.#rows.set(id, row);
+    else this.#rows.delete(id);
+    for (const watcher of this.#rowWatchers) watcher(id, row, before);
+    this.set({});
+  }
+}
+
 /** A question and its answer. A new question ends the old one, whose answer is never seen. */
 export class Latest extends Store {
   #asking = new AbortController();

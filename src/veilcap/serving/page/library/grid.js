@@ -2,7 +2,7 @@
 
 import { byId, drawList, fromTemplate, say, setPicture } from "../common/dom.js";
 import { Store } from "../common/store.js";
-import { current, edits } from "./edits.js";
+import { current, known, unsaved } from "./edits.js";
 import { entryAt, listing, placesInSight, sight } from "./listing.js";
 import { thumbnails } from "./thumbnails.js";
 import { open } from "./viewer.js";
@@ -11,7 +11,7 @@ const TALLEST = 15e6; // pixels. Browsers lay out no more, so a taller grid scro
 const SPARE_ROWS = 2;
 
 const [grid, tiles] = [byId("grid"), byId("tiles")];
-const drawTiles = drawList(tiles, (place) => place, makeTile);
+const { drawAll: drawTiles } = drawList(tiles, (place) => place, makeTile);
 const length = () => listing.state.answer?.length ?? 0;
 const clamp = (value, least, most) => Math.max(Math.min(value, most), least);
 
@@ -58,7 +58,7 @@ function makeTile(place) {
   function draw() {
     const entry = entryAt(place) && current(entryAt(place));
     const url = thumbnails.state.urls.get(entry?.id);
-    const failed = edits.state.unsaved[entry?.id]?.error;
+    const failed = unsaved.get(entry?.content)?.error;
     tile.setAttribute("aria-setsize", length());
     tile.setAttribute("aria-selected", place === sight.state.cursor);
     tile.dataset.mark = failed ? "failed" : entry?.uncertain ? "uncertain" : "";
@@ -71,7 +71,7 @@ function makeTile(place) {
 }
 
 Store.watch([listing], layOut);
-Store.watch([listing, sight, thumbnails, edits], () => {
+Store.watch([listing, sight, thumbnails, known, unsaved], () => {
   drawTiles(placesInSight());
   grid.tabIndex = length() ? 0 : -1;
   grid.setAttribute("aria-busy", listing.state.busy);

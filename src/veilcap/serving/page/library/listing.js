@@ -2,7 +2,7 @@
 
 import { json, request, send } from "../common/api.js";
 import { Latest, Store, workOff } from "../common/store.js";
-import { edits, settled } from "./edits.js";
+import { known, settled } from "./edits.js";
 
 const PAGE = 200;
 export const MOST = 1000; // that the server gives at once
@@ -10,7 +10,7 @@ export const MOST = 1000; // that the server gives at once
 /** The places that are in sight, and the one that the keyboard or the larger view is on. */
 export const sight = new Store({ first: 0, end: 0, cursor: 0 });
 
-export const holdings = new Store({ counts: null });
+export const totals = new Store({ counts: null });
 
 export const isSearch = ({ query, like }) => Boolean(query || like);
 
@@ -24,7 +24,7 @@ function fetchFiles({ like, ...question }, offset, limit, signal) {
 /** The answer is {total, length, size (of a page), pages (by number), error (of a later page)}. */
 export const listing = new Latest(async (question, signal) => {
   await settled();
-  edits.set({ saved: {} }); // the answer will hold them
+  known.set({ entries: {}, saves: {} }); // the answer will hold them
   const size = isWhole(question) ? MOST : PAGE;
   const { total, entries } = await fetchFiles(question, 0, size, signal);
   count();
@@ -44,7 +44,7 @@ export const placesInSight = () => {
 
 export async function count() {
   // The next search or edit counts again, and says so if the server is down.
-  await json(request("v1/library")).then((counts) => holdings.set({ counts }), () => {});
+  await json(request("v1/library")).then((counts) => totals.set({ counts }), () => {});
 }
 
 export function resume() {

@@ -1,17 +1,16 @@
 // The Library view: the search, its filters, and what came of it.
 
-import { byId, say } from "../common/dom.js";
+import { byId, number, say, some } from "../common/dom.js";
 import { Store } from "../common/store.js";
-import { current, discardFailed, draft, edits, saveNow, unsaved } from "./edits.js";
+import { current, drafts, known, unsaved } from "./edits.js";
+import "./failures.js";
 import "./grid.js";
-import { count, holdings, isSearch, listing, MOST, resume, sight } from "./listing.js";
+import { count, isSearch, listing, MOST, resume, sight, totals } from "./listing.js";
 import { forgetFailures, thumbnails } from "./thumbnails.js";
 
 const FILTERS = ["after", "before", "folder"];
 
 const form = byId("search");
-const number = (n) => n.toLocaleString("en");
-const some = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 const isFiltered = (question) => FILTERS.some((name) => question[name]);
 
 /** Ask what the form says. Words take the place of a picture to be like. */
@@ -33,19 +32,19 @@ function describe(question, { total, length, pages }) {
   if (!total) return question.uncertain ? "No caption is uncertain." : "This index has no photos yet.";
   if (isSearch(question)) return total < MOST ? `${some(total, "photo")} found, best first` : `The best ${number(MOST)}`;
   if (!question.uncertain) return `${some(total, "photo")}, latest first`;
-  const left = pages[0].filter((entry) => current(entry).uncertain).length;
+  const left = pages[0].filter((entry) => current(entry).uncertain || unsaved.get(entry.content)?.error).length;
   const part = length < total ? ` of the first ${number(length)}` : "";
   return left ? `${some(left, "uncertain caption")}${part} to look at. Open one to begin.` : `All${part} have been looked at.`;
 }
 
-Store.watch([listing, holdings, thumbnails, edits], () => {
-  const [{ question, answer, busy }, { counts }] = [listing.state, holdings.state];
+Store.watch([listing, totals, thumbnails, known, unsaved], () => {
+  const [{ question, answer, busy }, { counts }] = [listing.state, totals.state];
   if (!question) return;
   const lacksSome = [...thumbnails.state.urls.values()].includes(null);
   const error = (listing.state.error ?? answer?.error)?.message ?? (lacksSome && "Some thumbnails did not come.");
   const waiting = counts && counts.files - counts.captioned;
   say(byId("found"), busy ? "Searching…" : answer && describe(question, answer));
-  say(byId("holdings"), waiting && `${some(waiting, "photo")} still without a caption`);
+  say(byId("uncaptioned"), waiting && `${some(waiting, "photo")} still without a caption`);
   say(byId("library-error"), error);
   byId("library-retry").hidden = !error;
   byId("likeness").hidden = !question.like;
@@ -56,22 +55,20 @@ Store.watch([listing, holdings, thumbnails, edits], () => {
   byId("queue").setAttribute("aria-pressed", question.uncertain);
 });
 
-Store.watch([edits, draft], () => {
-  const failed = unsaved().filter(({ error }) => error);
-  byId("unsaved").hidden = !failed.length;
-  say(byId("unsaved-text"), failed.length && `Not saved: ${failed.map(({ file }) => file).join(", ")}. ${failed[0].error.message}`);
-  say(byId("edits-lost"), draft.state.lost && "An edit that was not saved yet was lost in the reload.");
+Store.watch([drafts], () => {
+  const { locked } = drafts.state;
+  say(byId("edits-locked"), locked && `Not saved: ${some(locked, "edit")}, sealed under another key than this server's. To save such edits, start the server with its earlier key or token, and open it in this tab.`);
 });
 
 // Counting reads the whole index, so it waits until the larger view closes and its edits are in.
-let counted = edits.state.saved;
+let counted = known.state.entries;
 function recount() {
-  const { saved } = edits.state;
-  if (saved === counted || byId("viewer").open || !Object.keys(saved).length) return;
-  counted = saved;
+  const { entries } = known.state;
+  if (entries === counted || byId("viewer").open || !Object.keys(entries).length) return;
+  counted = entries;
   count();
 }
-Store.watch([edits], recount);
+Store.watch([known], recount);
 byId("viewer").addEventListener("close", recount);
 
 form.addEventListener("submit", (event) => {
@@ -99,5 +96,3 @@ byId("library-retry").addEventListener("click", () => {
   forgetFailures();
   byId("grid").focus({ preventScroll: true });
 });
-byId("save-again").addEventListener("click", saveNow);
-byId("discard").addEventListener("click", discardFailed);

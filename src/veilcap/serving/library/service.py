@@ -1,0 +1,114 @@
+"""The index's work, kept off the event loop."""
+
+import json
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Self
+
+from starlette.exceptions import HTTPException
+
+from veilcap.base.errors import VeilcapError
+from veilcap.base.threads import Value
+from veilcap.index.entries import Filter, Hit
+from veilcap.index.library import ConflictError, Index, UnknownPictureError
+from veilcap.serving.library.messages import (
+    MOST_FILES,
+    Correction,
+    Counts,
+    Entry,
+    History,
+    Listing,
+    SearchRequest,
+    Version,
+)
+from veilcap.serving.threads import run_on
+
+
+class LibraryService:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        # A thread each, so that neither a search nor a large photo holds up an edit or a thumbnail.
+        self._pools = [ThreadPoolExecutor(1) for _ in range(3)]
+        self._database_pool, self._search_pool, self._decoding_pool = self._pools
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for pool in self._pools:
+            pool.shutdown(cancel_futures=True)
+
+    async def count(self) -> Counts:
+        counts = await _run(self._database_pool, self._index.count)
+        return Counts(**counts._asdict())
+
+    async def search(self, request: SearchRequest) -> Listing:
+        only = Filter(request.after, request.before, request.folder, request.uncertain)
+        try:
+            only.as_sql()
+        except VeilcapError as error:  # which names the command line's flag
+            raise HTTPException(422, str(error).removeprefix("--")) from None
+        words = request.query.strip()
+        if words and request.like is not None:
+            raise HTTPException(422, "give `query` or `like`, not both")
+
+        def search() -> Listing:
+            hits = self._index.search(words, MOST_FILES, like=request.like, **only._asdict())
+            page = hits[request.offset : request.offset + request.limit]
+            return Listing(total=len(hits), entries=self._entries(page))
+
+        def browse() -> Listing:
+            hits, total = self._index.browse(request.offset, request.limit, only)
+            return Listing(total=total, entries=self._entries(hits))
+
+        if words or request.like is not None:
+            return await _run(self._search_pool, search)
+        return await _run(self._database_pool, browse)
+
+    async def entry(self, id: int) -> Entry:
+        return await _run(self._database_pool, partial(self._entry, id))
+
+    async def history(self, id: int) -> History:
+        found = await _run(self._database_pool, partial(self._index.history, id))
+        return History(versions=[Version(caption=x.caption, replaced=x.replaced) for x in found])
+
+    async def thumbnail(self, id: int) -> bytes:
+        return await _run(self._database_pool, partial(self._index.thumbnail, id))
+
+    async def picture(self, id: int) -> bytes:
+        return await _run(self._decoding_pool, partial(self._index.picture, id))
+
+    async def correct(self, id: int, correction: Correction) -> Entry:
+        expected = None
+        if "expected" in correction.model_fields_set:  # null is a value: no correction was seen
+            expected = {id: correction.expected or None}
+
+        def store() -> Entry:
+            if correction.content not in (None, self._entry(id).content):
+                raise UnknownPictureError(f"picture {id} of this index has other content")
+            self._index.correct({id: correction.caption}, expected=expected)
+            return self._entry(id)
+
+        return await _run(self._database_pool, store)
+
+    def _entry(self, id: int) -> Entry:
+        return self._entries([self._index.entry(id)])[0]
+
+    def _entries(self, hits: list[Hit]) -> list[Entry]:
+        query = "SELECT id, content FROM pictures WHERE id IN (SELECT value FROM json_each(?))"
+        contents = dict(self._index.database.rows(query, json.dumps([hit.id for hit in hits])))
+        # A picture that another process has erased since has no content.
+        return [Entry.of(hit, contents.get(hit.id, "")) for hit in hits]
+
+
+async def _run(pool: ThreadPoolExecutor, work: Callable[[], Value]) -> Value:
+    """Errors are told to the token's holder alone, and not to the log."""
+    try:
+        return await run_on(pool, work)
+    except UnknownPictureError as error:
+        raise HTTPException(404, str(error)) from None
+    except ConflictError as error:
+        raise HTTPException(409, str(error)) from None
+    except VeilcapError as error:
+        raise HTTPException(500, str(error)) from None
