@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from spu.utils import simulation
 
 from veilcap.base.errors import VeilcapError
-from veilcap.models.search import _forbidden
+from veilcap.models.search import _repeats_ngram
 from veilcap.private import decoder, engine
 from veilcap.private.encoder import FULL, HALF, HEAVIEST_FILTER, Convolution
 from veilcap.private.offer import Offer
@@ -125,7 +125,8 @@ def test_repeats_are_those_that_the_plain_search_forbids(run):
     history = np.pad(np.eye(7, dtype=np.int32)[tokens[:, ::-1]], [(0, 0), (0, 2), (0, 0)])
     found = jax.jit(decoder.repeats, static_argnums=1)(history, run) + history[:, 0] > 0
     choices = np.broadcast_to(np.arange(7), (30, 1, 7))
-    assert np.array_equal(found, _forbidden(tokens[:, None], choices, run, np.array([1]))[:, 0])
+    forbidden = (choices == tokens[:, None, -1:]) | _repeats_ngram(tokens[:, None], choices, run)
+    assert np.array_equal(found, forbidden[:, 0])
 
 
 def test_an_answer_is_ended_cut_or_refused():

@@ -12,7 +12,7 @@ from veilcap.storage.url import is_url
 
 WITH_CORRECTIONS = "LEFT JOIN corrections USING (lineage)"
 FILES = f"files JOIN pictures ON pictures.id = files.picture {WITH_CORRECTIONS}"
-COLUMNS = "name, id, caption, correction, confidence, uncertain, model, text, taken"
+COLUMNS = "name, id, caption, correction, confidence, uncertain, model, text, taken, content"
 
 
 @dataclass(frozen=True)
@@ -28,14 +28,26 @@ class Hit:
     model: str | None
     text: str | None  # what OCR read
     taken: str | None  # as in 2024-05-17T14:03:00
+    content: str  # the SHA-256 of its plain file, with the page's number after the first
 
     @classmethod
     def of(cls, row: tuple[Any, ...], score: float | None = None) -> "Hit":
-        name, id, caption, correction, confidence, uncertain, model, text, taken = row
+        name, id, caption, correction, confidence, uncertain, model, text, taken, content = row
         edited = correction is not None
-        doubted = bool(uncertain) and not edited
-        rest = caption, confidence, model, text, taken
-        return cls(from_blob(name), correction or caption, score, id, edited, doubted, *rest)
+        return cls(
+            file=from_blob(name),
+            caption=correction or caption,
+            score=score,
+            id=id,
+            edited=edited,
+            uncertain=bool(uncertain) and not edited,
+            model_caption=caption,
+            confidence=confidence,
+            model=model,
+            text=text,
+            taken=taken,
+            content=content,
+        )
 
 
 class Filter(NamedTuple):

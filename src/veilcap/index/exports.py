@@ -12,7 +12,6 @@ from veilcap.index.hashes import Kind, caption_hash, content_hash, lineages_with
 class Exported(NamedTuple):
     hit: Hit
     location: str
-    content: str
     page: int
     lineage: int
     picture_hash: str  # of its pixels, or of its file if version 1 indexed it
@@ -31,13 +30,13 @@ class Captions(NamedTuple):
 
 def exported(database: Database) -> Iterator[Exported]:
     """Every file, in the order of their names."""
+    # The hash lies in bytes 9 to 16 of a signature, whose rest is large.
     pixels = "(SELECT substr(signature, 9, 8) FROM signatures WHERE picture = id)"
-    query = f"SELECT location, content, page, lineage, {pixels}, {COLUMNS} FROM {FILES}"
-    for location, content, page, lineage, digest, *row in database.rows(f"{query} ORDER BY name"):
-        picture_hash = digest.hex() if digest else content_hash(content)
-        yield Exported(
-            Hit.of(tuple(row)), from_blob(location), content, page, lineage, picture_hash
-        )
+    query = f"SELECT location, page, lineage, {pixels}, {COLUMNS} FROM {FILES}"
+    for location, page, lineage, digest, *row in database.rows(f"{query} ORDER BY name"):
+        hit = Hit.of(tuple(row))
+        picture_hash = digest.hex() if digest else content_hash(hit.content)
+        yield Exported(hit, from_blob(location), page, lineage, picture_hash)
 
 
 def lineages_of(database: Database, picture_hash: str) -> list[int]:

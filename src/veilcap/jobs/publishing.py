@@ -90,7 +90,7 @@ def _as_sidecars(
         """The photo is read, since words of its own must not be hidden."""
         assert isinstance(item.content, Source)
         row, document = known[item.content], Document(item.name, item.content, key)
-        if document.content_hash() != row.content:
+        if document.content_hash() != row.hit.content:
             raise VeilcapError(f"{item.name}: has changed. Index it again.")
         hit = row.hit
         caption = CaptionResult(hit.caption or "", None, hit.uncertain, edited=hit.edited)

@@ -63,10 +63,10 @@ class Entry(BaseModel):
     score: float | None = Field(description="In a search: higher fits better.")
 
     @classmethod
-    def of(cls, hit: Hit, content: str) -> Self:
+    def of(cls, hit: Hit) -> Self:
         # A name need not be UTF-8, and JSON must.
         name = as_blob(hit.file).decode(errors="replace")
-        return cls(**asdict(hit) | {"file": name, "content": content})
+        return cls(**asdict(hit) | {"file": name})
 
 
 class Version(BaseModel):

@@ -1,6 +1,5 @@
 """The index's work, kept off the event loop."""
 
-import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -10,7 +9,7 @@ from starlette.exceptions import HTTPException
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.threads import Value
-from veilcap.index.entries import Filter, Hit
+from veilcap.index.entries import Filter
 from veilcap.index.library import ConflictError, Index, UnknownPictureError
 from veilcap.serving.library.messages import (
     MOST_FILES,
@@ -56,11 +55,11 @@ class LibraryService:
         def search() -> Listing:
             hits = self._index.search(words, MOST_FILES, like=request.like, **only._asdict())
             page = hits[request.offset : request.offset + request.limit]
-            return Listing(total=len(hits), entries=self._entries(page))
+            return Listing(total=len(hits), entries=list(map(Entry.of, page)))
 
         def browse() -> Listing:
             hits, total = self._index.browse(request.offset, request.limit, only)
-            return Listing(total=total, entries=self._entries(hits))
+            return Listing(total=total, entries=list(map(Entry.of, hits)))
 
         if words or request.like is not None:
             return await _run(self._search_pool, search)
@@ -93,13 +92,7 @@ class LibraryService:
         return await _run(self._database_pool, store)
 
     def _entry(self, id: int) -> Entry:
-        return self._entries([self._index.entry(id)])[0]
-
-    def _entries(self, hits: list[Hit]) -> list[Entry]:
-        query = "SELECT id, content FROM pictures WHERE id IN (SELECT value FROM json_each(?))"
-        contents = dict(self._index.database.rows(query, json.dumps([hit.id for hit in hits])))
-        # A picture that another process has erased since has no content.
-        return [Entry.of(hit, contents.get(hit.id, "")) for hit in hits]
+        return Entry.of(self._index.entry(id))
 
 
 async def _run(pool: ThreadPoolExecutor, work: Callable[[], Value]) -> Value:
