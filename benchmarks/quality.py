@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 
 from veilcap.cli.tables import print_scores
 from veilcap.datasets import ReadOptions, read_dataset
-from veilcap.evaluation.evaluate import evaluate
+from veilcap.evaluation.evaluate import evaluate_split
 from veilcap.models.names import open_model
 from veilcap.steps.caption import CaptionRunner
 from veilcap.steps.config import CaptionConfig
@@ -38,7 +38,7 @@ def main():
     args = parser.parse_args()
     runner = CaptionRunner(CaptionConfig(open_model(args.model), precision=args.precision))
     options = ReadOptions(split="test" if args.split == "all" else None)
-    found = evaluate(runner, read_dataset(args.data, options=options), split=args.split)
+    found = evaluate_split(runner, read_dataset(args.data, options=options), split=args.split)
     print_scores({f"{args.model}, {runner.engine.runtime.precision}": found.scores}, intervals=True)
 
     captions, broken = [x.lower().split() for x in found.captions.values()], function_words()

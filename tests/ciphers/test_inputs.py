@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from veilcap.base.errors import VeilcapError
-from veilcap.cli.job_options import gather_inputs
 from veilcap.media.formats import PHOTO_SUFFIXES
+from veilcap.storage.finding import gather_inputs
 
 pytestmark = pytest.mark.usefixtures("desk")
 

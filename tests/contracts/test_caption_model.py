@@ -9,7 +9,7 @@ from PIL import Image
 
 import veilcap
 from veilcap.datasets import read_dataset
-from veilcap.evaluation.evaluate import evaluate
+from veilcap.evaluation.evaluate import evaluate_split
 from veilcap.models.names import open_model
 from veilcap.serving.app import create_app
 from veilcap.serving.limits import Limits
@@ -49,7 +49,7 @@ def test_every_way_in_gives_one_caption(kind, cli, photos, drawings, key_file):
     assert found == [first, first, "A blank black picture", first, None, first, second]
 
     runner = CaptionRunner(config)
-    scored = evaluate(runner, read_dataset(drawings), most=2, meteor=False)
+    scored = evaluate_split(runner, read_dataset(drawings), most=2, meteor=False)
     assert list(scored.captions.values()) == expected
     with Service(runner, Limits()) as service:
         client = TestClient(create_app(service, None), "http://localhost")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from veilcap.base.errors import VeilcapError
 from veilcap.datasets import ReadOptions, read_dataset
-from veilcap.datasets.survey import survey
+from veilcap.datasets.survey import survey_dataset
 
 TEXTS = ["A brown dog runs", "Two children ride bicycles", "A woman climbs a rock"]
 
@@ -140,7 +140,7 @@ def test_parquet_with_photos_within(tmp_path, name):
     write_parquet(tmp_path / "data/train-00000-of-00001.parquet", [rows[0], rows[1], rows[1]])
     write_parquet(tmp_path / "data/validation-00000-of-00001.parquet", rows[2:])
     assert read(tmp_path)[0] == [*TEXTS[:2], *TEXTS[1:]]
-    found = survey(tmp_path)
+    found = survey_dataset(tmp_path)
     assert not found.has_failures
     assert found.dataset.split("dev")[0].captions == (TEXTS[2],)
 

@@ -187,14 +187,14 @@ def test_the_kept_captions_give_the_kept_scores(study, grid, drawings, tmp_path)
 
 
 def test_an_interrupted_study_goes_on(study, grid, trainings, monkeypatch):
-    real = runner.evaluate
+    real = runner.evaluate_split
 
     def stop_at_the_second(*args, **options):
         if len(trainings) == 2:
             raise KeyboardInterrupt
         return real(*args, **options)
 
-    monkeypatch.setattr(runner, "evaluate", stop_at_the_second)
+    monkeypatch.setattr(runner, "evaluate_split", stop_at_the_second)
     with pytest.raises(KeyboardInterrupt):
         study(grid)
     assert len(study(grid)["results"]) == 2

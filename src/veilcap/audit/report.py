@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import cast
@@ -21,6 +21,7 @@ from veilcap.audit.pairs import LEAST_PAIRS, PAIRS
 from veilcap.audit.plain import photo_like, photos_of
 from veilcap.audit.sealed import SEALED_SUFFIXES, examine_sealed, is_sealed
 from veilcap.audit.specimens import OTHER_SUFFIXES, SUFFIXES, Specimen
+from veilcap.base.arguments import Paths, as_list, as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, read_versioned, require_writable_folder, write_atomic
 from veilcap.base.progress import progress
@@ -29,7 +30,7 @@ from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.transforms import Transform
 from veilcap.media.decoding import Pixels, as_pixels, encode_picture
 from veilcap.steps.pipeline import GivenKey, InputPipeline
-from veilcap.storage.finding import find_sources, is_litter
+from veilcap.storage.finding import gather_inputs, is_litter
 from veilcap.storage.sources import Source
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ class Scope:
 
 
 def audit_archive(
-    inputs: StrPath | Iterable[StrPath],
+    inputs: Paths | None,
     output: StrPath,
     *,
     plain: StrPath | None = None,
@@ -67,7 +68,11 @@ def audit_archive(
     model: StrPath | None = "default",
     transform: str = "fourier",
     parameters: Mapping[str, float] | None = None,
+    files_from: StrPath | None = None,
     overwrite: bool = False,
+    device: str = "auto",
+    backend: str = "auto",
+    precision: str = "auto",
 ) -> Json:
     """Try to recover the photos in ciphertexts, with no key. Returns what report.json holds.
 
@@ -75,12 +80,11 @@ def audit_archive(
     unless it is None. `transform` and `parameters` say how arrays were made. `plain` is a folder
     with some of the photos, `pairs` of which the attack may know. `key` only measures sensitivity.
     """
-    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return audit_sources(
-        find_sources(paths, AUDITED_SUFFIXES),
+        gather_inputs(as_list(inputs), as_path(files_from), AUDITED_SUFFIXES),
         Path(output),
         Transform.named(transform, parameters),
-        LazyCaptioner(model),
+        LazyCaptioner(model, device=device, backend=backend, precision=precision),
         Scope(limit, groups, pairs, plain, key),
         overwrite=overwrite,
     )

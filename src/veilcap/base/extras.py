@@ -20,6 +20,10 @@ def require(extra: str, purpose: str, *modules: str) -> None:
         raise MissingExtraError(f"{purpose} needs {' and '.join(missing)}. {how_to_install(extra)}")
 
 
+def require_ray() -> None:
+    require("ray", "--ray", "ray", "pyarrow")
+
+
 def has_torch() -> bool:
     return all(find_spec(name) for name in TORCH_MODULES)
 

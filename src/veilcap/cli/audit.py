@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, gather_inputs
+from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite
 from veilcap.cli.model_options import Backend, Device, ModelName, Precision
-from veilcap.cli.transform_options import Parameters, parse_transform
+from veilcap.cli.transform_options import Parameters, parse_parameters
 from veilcap.text.printing import printable
 
 ArraysTransform = Annotated[
@@ -34,26 +34,28 @@ def lens(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn a lens, which opens ciphertexts as their key does, from the ciphertexts alone."""
-    from veilcap.audit.learning import learn_from_sources, require_lens
-    from veilcap.audit.specimens import SUFFIXES
-    from veilcap.jobs.contract import Policy
+    from veilcap.audit.lens_file import write_lens
 
-    domain = parse_transform(transform, parameters)
-    sources = gather_inputs(inputs, files_from, SUFFIXES)
-    if Policy(overwrite, protected=[files_from]).check_file(output, sources):
-        require_lens(output)
-    found, attempt, sample = learn_from_sources(sources, plain, domain)
-    found.save(output, overwrite=overwrite)
-    count, (height, width) = len(attempt.used), found.shape
-    typer.echo(
-        f"Wrote a lens for key {found.key_id} at {height} x {width} to {output}, from {count} "
-        f"ciphertext{'s' * (count > 1)} (misfit {attempt.misfit:.1g}). Guard it like the key."
+    report = write_lens(
+        inputs,
+        output,
+        plain=plain,
+        transform=transform,
+        parameters=parse_parameters(parameters),
+        files_from=files_from,
+        overwrite=overwrite,
     )
-    if sample.groups[0].from_arrays:
+    count, (height, width) = report.ciphertexts, report.lens.shape
+    typer.echo(
+        f"Wrote a lens for key {report.lens.key_id} at {height} x {width} to {output}, "
+        f"from {count} ciphertext{'s' * (count > 1)} (misfit {report.misfit:.1g}). "
+        "Guard it like the key."
+    )
+    if report.from_arrays:
         typer.echo(
             "--lens opens only ciphertext files. For arrays, use its `mask`, or run `audit`."
         )
-    if sample.errors:
+    if report.errors:
         raise typer.Exit(1)
 
 
@@ -85,17 +87,24 @@ def audit(
     precision: Precision = "auto",
 ) -> None:
     """Report what any cipher's files, arrays or pictures give away to someone with no key."""
-    from veilcap.audit.report import AUDITED_SUFFIXES, LazyCaptioner, Scope, audit_sources
+    from veilcap.audit.report import audit_archive
 
-    document = audit_sources(
-        gather_inputs(inputs, files_from, AUDITED_SUFFIXES),
+    document = audit_archive(
+        inputs,
         output,
-        parse_transform(transform, parameters),
-        LazyCaptioner(
-            model if captions else None, device=device, backend=backend, precision=precision
-        ),
-        Scope(limit, groups, pairs, plain, key),
+        model=model if captions else None,
+        plain=plain,
+        key=key,
+        pairs=pairs,
+        limit=limit,
+        groups=groups,
+        transform=transform,
+        parameters=parse_parameters(parameters),
+        files_from=files_from,
         overwrite=overwrite,
+        device=device,
+        backend=backend,
+        precision=precision,
     )
     if sealed := document["sealed"]:
         typer.echo(f"age files ({sealed['files']:,} seen): {sealed['verdict']}")

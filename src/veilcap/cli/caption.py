@@ -2,17 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from veilcap.base.errors import VeilcapError
-from veilcap.base.extras import require, require_torch
-from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish, gather_inputs
+from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish
 from veilcap.cli.model_options import (
     AllowOtherKey,
     Backend,
@@ -31,7 +27,7 @@ from veilcap.cli.model_options import (
 from veilcap.storage.places import locate
 
 if TYPE_CHECKING:
-    from veilcap.jobs.captions import CaptionCommand
+    from veilcap.jobs.contract import Report
 
 Format = Annotated[
     str,
@@ -75,7 +71,6 @@ class Command(TyperCommand):
 def ray_address(given: str | None) -> str | None:
     if given is None:
         return None
-    require("ray", "--ray", "ray", "pyarrow")
     return given or os.environ.get("RAY_ADDRESS") or "local"
 
 
@@ -107,50 +102,36 @@ def caption(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption photos or ciphertexts."""
-    from veilcap.models.names import open_model
-    from veilcap.steps.config import CaptionConfig
-    from veilcap.steps.pipeline import InputPipeline
+    from veilcap.jobs.captions import caption_files
 
-    if attention:
-        require_torch("--attention")
-    if ray is not None and attention:
-        raise VeilcapError("--attention draws in this process. Leave out --ray.")
-    ray = ray_address(ray)
-    with caption_command(
-        inputs, files_from, output, output_format, overwrite, resume, [key, lens], keep_uncertain
-    ) as command:
-        pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
-        if attention and model == "default":
-            typer.echo(
-                "--attention needs an encoder-decoder model, so balanced writes the captions.",
-                err=True,
-            )
-            model = "balanced"
-        runtime, opened = (device, backend, precision), open_model(model, encoder_data)
-        config = CaptionConfig(opened, pipeline, *runtime, beam, length_penalty, prompt, ocr)
-        command.run(config, ray, attention)
+    report = caption_files(
+        inputs,
+        output,
+        model=model,
+        format=output_format,
+        key=key,
+        lens=lens,
+        repair=repair,
+        allow_other_key=allow_other_key,
+        beam=beam,
+        length_penalty=length_penalty,
+        prompt=prompt,
+        ocr=ocr,
+        keep_uncertain=keep_uncertain,
+        attention=attention,
+        files_from=files_from,
+        overwrite=overwrite,
+        resume=resume,
+        ray=ray_address(ray),
+        device=device,
+        backend=backend,
+        precision=precision,
+        encoder_data=encoder_data,
+    )
+    finish_captioning(report, output_format, output)
 
 
-@contextmanager
-def caption_command(
-    inputs: list[str] | None,
-    files_from: Path | None,
-    output: str | None,
-    output_format: str,
-    overwrite: bool,
-    resume: bool,
-    in_use: list[Path | None],
-    keep_uncertain: bool = False,
-) -> Iterator["CaptionCommand"]:
-    """Run it within the block. Its report then sets the exit code."""
-    from veilcap.ciphers import INPUT_SUFFIXES
-    from veilcap.jobs.captions import CaptionCommand
-    from veilcap.jobs.contract import Policy
-
-    policy = Policy(overwrite, resume, [files_from, *in_use])
+def finish_captioning(report: "Report", output_format: str, output: str | None) -> None:
     place = None if output is None else locate(output)
-    sources = gather_inputs(inputs, files_from, INPUT_SUFFIXES)
-    yield (command := CaptionCommand(sources, place, output_format, policy, keep_uncertain))
-    report = command.job.report
     summary = report.summary("Wrote", "sidecar", place) if output_format == "xmp" else None
     finish(report, "captioned", summary)

@@ -20,10 +20,9 @@ def data(
     ] = False,
 ) -> None:
     """Show what a data set holds, and what is wrong with it."""
-    from veilcap.ciphers import load_key
     from veilcap.datasets import ReadOptions
-    from veilcap.datasets.survey import survey
+    from veilcap.datasets.survey import survey_dataset
 
-    result = survey(path, images, ReadOptions.parse(read), load_key(key) if key else None)
+    result = survey_dataset(path, images=images, read=ReadOptions.parse(read), key=key)
     typer.echo(json.dumps(result.to_json(), indent=2) if as_json else result.to_text())
     raise typer.Exit(1 if result.has_failures else 0)

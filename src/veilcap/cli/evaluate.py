@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from veilcap.base.files import write_atomic
-from veilcap.base.secrecy import secret
 from veilcap.cli.data_options import Images, Read
 from veilcap.cli.job_options import Overwrite
 from veilcap.cli.model_options import (
@@ -76,46 +74,38 @@ def evaluate(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption one split of a data set, and score the captions."""
-    from veilcap.ciphers.damage import Damage
-    from veilcap.datasets import ReadOptions, read_dataset
-    from veilcap.evaluation.evaluate import CONTROL_LABELS, evaluate
-    from veilcap.jobs.contract import Policy
-    from veilcap.models.names import open_model
-    from veilcap.steps.caption import CaptionRunner
-    from veilcap.steps.config import CaptionConfig
-    from veilcap.steps.pipeline import InputPipeline
+    from veilcap.datasets import ReadOptions
+    from veilcap.evaluation.commands import evaluate
+    from veilcap.evaluation.evaluate import CONTROL_LABELS
 
-    if output:
-        Policy(overwrite, protected=[data, key, lens, encrypt_with, regions]).check_file(output)
-    damage, opened = Damage(pixel_loss, noise, seed), open_model(model, encoder_data)
-    pipeline = InputPipeline.load(
-        key, lens, encrypt_with, damage, allow_other_key, regions=regions, repair=repair
-    )
-    if damage and pipeline.key and not repair:
-        typer.echo("The damage is left as it is. --repair undoes most of it.", err=True)
-    config = CaptionConfig(
-        opened, pipeline, device, backend, precision, beam, length_penalty, prompt
-    )
-    dataset = read_dataset(data, images, options=ReadOptions.parse(read), key=pipeline.key)
-    if output:
-        in_use = [*dataset.read_from, *(Path(opened.folder or "", x) for x in opened.own_files())]
-        Policy(protected=in_use).refuse_inputs([output], (x.source for x in dataset.examples))
     found = evaluate(
-        CaptionRunner(config),
-        dataset,
+        data,
+        output,
+        model=model,
         split=split,
+        images=images,
+        read=ReadOptions.parse(read),
+        encrypt_with=encrypt_with,
+        regions=regions,
+        key=key,
+        lens=lens,
+        allow_other_key=allow_other_key,
         controls=controls,
+        pixel_loss=pixel_loss,
+        noise=noise,
+        seed=seed,
+        repair=repair,
+        beam=beam,
+        length_penalty=length_penalty,
+        prompt=prompt,
+        overwrite=overwrite,
         meteor=meteor,
         meteor_data=meteor_data,
+        device=device,
+        backend=backend,
+        precision=precision,
+        encoder_data=encoder_data,
     )
-    if output:
-        # pycocotools matches ids by type, and COCO's are numbers.
-        results = [
-            {"image_id": int(id) if id.isdecimal() and str(int(id)) == id else id, "caption": text}
-            for id, text in found.captions.items()
-        ]
-        with secret(pipeline.key):
-            write_atomic(output, json.dumps(results, indent=1) + "\n", overwrite=overwrite)
     if as_json:
         typer.echo(json.dumps(found.to_json(intervals)))
     else:

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from veilcap.base.files import cache_folder
 from veilcap.cli.model_options import Backend, Device, EncoderData, ModelName, Precision
 from veilcap.cli.score import MeteorData
 
@@ -27,24 +26,18 @@ def fetch(
     precision: Precision = "auto",
 ) -> None:
     """Fill the cache, and print its folder, for an offline machine."""
-    names = models or ([] if meteor else ["default"])
-    for name in names:
-        from veilcap.models.names import open_model
-        from veilcap.models.siglip.embedder import Embedder
+    from veilcap.jobs.fetching import fetch
 
-        model = None if name == "search" else open_model(name, encoder_data)
-        if model:
-            model.keep_in_cache()
-            model.load(device, backend, precision)  # prepares the graphs
-        if not model or model.embedder:
-            embedder = Embedder.bundled(encoder_data)
-            embedder.keep_in_cache()
-            embedder.load(device, backend, precision).prepare()
-    if meteor:
-        from veilcap.metrics.meteor import fill_cache
-
-        fill_cache(meteor_data)
-    typer.echo(cache_folder("meteor").parent if names else cache_folder("meteor"))
+    folder = fetch(
+        models,
+        meteor=meteor,
+        meteor_data=meteor_data,
+        encoder_data=encoder_data,
+        device=device,
+        backend=backend,
+        precision=precision,
+    )
+    typer.echo(folder)
 
 
 def export(
@@ -63,12 +56,12 @@ def export(
 
     Without -o, add graphs to your own model's folder, so that veilcap runs it without PyTorch.
     """
-    from veilcap.models.encoder_decoder.folder import StoredModel
-    from veilcap.models.encoder_decoder.onnx_files import FILES, add_graphs, write_onnx_files
+    from veilcap.models.encoder_decoder.onnx_files import export_model
 
-    stored = StoredModel(model, encoder_data)
+    files = export_model(
+        model, output, precision=precision, overwrite=overwrite, encoder_data=encoder_data
+    )
     if output is None:
-        typer.echo(f"Wrote {add_graphs(stored, overwrite=overwrite)}")
+        typer.echo(f"Wrote {files[0]}")
     else:
-        write_onnx_files(stored, output, precision, overwrite=overwrite)
-        typer.echo(f"Wrote {', '.join(FILES)} into {output}")
+        typer.echo(f"Wrote {', '.join(file.name for file in files)} into {output}")

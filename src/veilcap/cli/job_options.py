@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from veilcap.base.errors import VeilcapError
-from veilcap.storage.finding import gather_inputs as gather_inputs
 from veilcap.text.printing import printable
 
 if TYPE_CHECKING:

@@ -9,10 +9,10 @@ from typing import Annotated
 
 import typer
 
-from veilcap.cli.caption import Format, Output, caption_command
+from veilcap import private
+from veilcap.cli.caption import Format, Output, finish_captioning
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume
 from veilcap.cli.model_options import DecryptKey, EncoderData
-from veilcap.private import connect, require_spu
 
 app = typer.Typer(
     help="Caption on three servers, none of which sees the photo.",
@@ -46,17 +46,15 @@ def init(
     overwrite: Overwrite = False,
 ) -> None:
     """Write a cluster file, and a key for each party that brings no certificate."""
-    from veilcap.private.cluster import LOOPBACK, create_cluster
-
-    certificates = server_certificate or (), client_certificate or ()
-    for file in create_cluster(folder, server or LOOPBACK, *certificates, overwrite=overwrite):
+    files = private.init_cluster(
+        folder,
+        servers=server,
+        server_certificates=server_certificate,
+        client_certificates=client_certificate,
+        overwrite=overwrite,
+    )
+    for file in files:
         typer.echo(file)
-    if not server_certificate:
-        typer.echo(
-            "Whoever holds two servers' keys can pose as them and see the photos. Move each key to "
-            "its server and keep no copy, or let the operators bring their own certificates.",
-            err=True,
-        )
 
 
 @app.command()
@@ -73,11 +71,10 @@ def serve(
     encoder_data: EncoderData = None,
 ) -> None:
     """Run one of the three servers."""
-    require_spu("private serve")
-    from veilcap.private.server import run_server
-
     with _exit_when_terminated(0):
-        run_server(cluster, identity, model, listen, encoder_data)
+        private.serve(
+            identity, cluster=cluster, model=model, listen=listen, encoder_data=encoder_data
+        )
 
 
 @app.command()
@@ -96,10 +93,18 @@ def caption(
     resume: Resume = False,
 ) -> None:
     """Send each server a share of each photo, and put the captions together."""
-    with caption_command(
-        inputs, files_from, output, output_format, overwrite, resume, [key, cluster, identity]
-    ) as command:
-        command.run(connect(cluster, identity).config(key))
+    report = private.caption_files(
+        inputs,
+        output,
+        cluster=cluster,
+        identity=identity,
+        key=key,
+        format=output_format,
+        files_from=files_from,
+        overwrite=overwrite,
+        resume=resume,
+    )
+    finish_captioning(report, output_format, output)
 
 
 @app.command()
@@ -114,17 +119,18 @@ def demo(
     encoder_data: EncoderData = None,
 ) -> None:
     """Start three servers on this machine, caption, and stop them. This gives no privacy."""
-    require_spu("private demo")
-    from veilcap.private.local import demo_client
-
-    with (
-        _exit_when_terminated(128 + signal.SIGTERM),
-        caption_command(
-            inputs, files_from, output, output_format, overwrite, False, [key]
-        ) as command,
-        demo_client(model, encoder_data) as client,
-    ):
-        command.run(client.config(key))
+    with _exit_when_terminated(128 + signal.SIGTERM):
+        report = private.demo(
+            inputs,
+            output,
+            model=model,
+            key=key,
+            format=output_format,
+            files_from=files_from,
+            overwrite=overwrite,
+            encoder_data=encoder_data,
+        )
+    finish_captioning(report, output_format, output)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """The command `serve`."""
 
-import secrets
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -26,9 +24,7 @@ def serve(
     host: Annotated[
         str, typer.Option(metavar="ADDRESS", help="Any but a loopback address needs a token.")
     ] = "127.0.0.1",
-    port: Annotated[
-        int, typer.Option(metavar="N", min=0, max=65535, help="0 picks a free one.")
-    ] = 8000,
+    port: Annotated[int, typer.Option(metavar="N", help="0 picks a free one.")] = 8000,
     token_file: Annotated[
         Path | None,
         typer.Option(
@@ -44,10 +40,10 @@ def serve(
     prompt: Prompt = None,
     ocr: Ocr = False,
     queue: Annotated[
-        int, typer.Option(metavar="N", min=1, help="Uploads held at once; the next gets a 503.")
+        int, typer.Option(metavar="N", help="Uploads held at once; the next gets a 503.")
     ] = Limits.queue,
     max_upload: Annotated[
-        int, typer.Option(metavar="MIB", min=1, help="The largest upload, in MiB.")
+        int, typer.Option(metavar="MIB", help="The largest upload, in MiB.")
     ] = Limits.upload_bytes // MIB,
     device: Device = "auto",
     backend: Backend = "auto",
@@ -55,31 +51,22 @@ def serve(
     encoder_data: EncoderData = None,
 ) -> None:
     """Caption over HTTP, and serve the web page."""
-    from veilcap.index.library import Index
-    from veilcap.models.names import open_model
-    from veilcap.serving.access import read_token
-    from veilcap.serving.app import create_app
-    from veilcap.serving.library.service import LibraryService
-    from veilcap.serving.server import listen, run
-    from veilcap.serving.service import Service
-    from veilcap.steps.caption import CaptionRunner
-    from veilcap.steps.config import CaptionConfig
-    from veilcap.steps.pipeline import InputPipeline
+    from veilcap.serving.commands import serve
 
-    token = read_token(token_file)
-    pipeline = InputPipeline.load(key, lens)
-    new_token = secrets.token_urlsafe() if (pipeline.key or index) and token is None else None
-    token = token or new_token
-    limits = Limits(queue=queue, upload_bytes=max_upload * MIB)
-    with ExitStack() as stack:
-        # The address and the index come first, since a model can take a minute to prepare.
-        listener = stack.enter_context(listen(host, port, has_token=token is not None))
-        library = None
-        if index:
-            opened_index = Index.open(index, pipeline.key, encoder_data=encoder_data)
-            library = stack.enter_context(LibraryService(stack.enter_context(opened_index)))
-        opened = open_model(model, encoder_data)
-        config = CaptionConfig(opened, pipeline, device, backend, precision, prompt=prompt, ocr=ocr)
-        service = stack.enter_context(Service(CaptionRunner(config), limits))
-        app = create_app(service, token, library, is_token_new=new_token is not None)
-        run(app, listener, new_token)
+    serve(
+        model,
+        host=host,
+        port=port,
+        token_file=token_file,
+        index=index,
+        key=key,
+        lens=lens,
+        prompt=prompt,
+        ocr=ocr,
+        queue=queue,
+        max_upload=max_upload,
+        device=device,
+        backend=backend,
+        precision=precision,
+        encoder_data=encoder_data,
+    )

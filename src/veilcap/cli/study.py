@@ -1,7 +1,7 @@
 """The command `study`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,8 +12,7 @@ from veilcap.cli.model_options import Assignments, Backend, Data, Device, Precis
 from veilcap.cli.score import Meteor
 
 if TYPE_CHECKING:
-    from veilcap.models.backends.runtime import Runtime
-    from veilcap.studies.plan import Plan
+    from veilcap.studies.dry_run import StudyEstimate
 
 
 def study(
@@ -54,39 +53,28 @@ def study(
     """Run a grid of experiments and report it. The same command resumes it."""
     require_torch("`study`")
 
-    from veilcap.datasets import ReadOptions, read_dataset
-    from veilcap.models.backends.runtime import Runtime
+    from veilcap.datasets import ReadOptions
     from veilcap.studies import runner
-    from veilcap.studies.grid import load_study
-    from veilcap.studies.plan import Plan
+    from veilcap.studies.dry_run import estimate_study
     from veilcap.studies.text_reports import to_markdown
     from veilcap.training.recipe import parse_assignments
 
-    settings, options = parse_assignments(assignments), ReadOptions.parse(read)
+    options: dict[str, Any] = {
+        "budget": budget,
+        "seeds": seeds,
+        "settings": parse_assignments(assignments),
+        "only": only,
+        "images": images,
+        "read": ReadOptions.parse(read),
+        "encrypt_with": encrypt_with,
+        "device": device,
+        "backend": backend,
+        "precision": precision,
+    }
     if dry_run:
-        loaded, dataset = (
-            load_study(name, budget, settings),
-            read_dataset(data, images, options=options),
-        )
-        plan = Plan(loaded, dataset, encrypt_with, seeds, output)
-        _list_runs(plan, only, Runtime.choose(device, backend, precision, training=True))
+        _print_estimate(estimate_study(name, data, output, **options))
         return
-    document = runner.study(
-        name,
-        data,
-        output,
-        budget=budget,
-        seeds=seeds,
-        settings=settings,
-        only=only,
-        images=images,
-        read=options,
-        encrypt_with=encrypt_with,
-        meteor=meteor,
-        device=device,
-        backend=backend,
-        precision=precision,
-    )
+    document = runner.study(name, data, output, meteor=meteor, **options)
     typer.echo(to_markdown(document))
     typer.echo(f"Wrote {output / document['study']}.json, .md, .tex and .html", err=True)
     rows = [row for table in document["tables"] for row in table["rows"]]
@@ -96,22 +84,14 @@ def study(
         raise typer.Exit(1)
 
 
-def _list_runs(plan: "Plan", only: str, runtime: "Runtime") -> None:
-    from veilcap.studies.estimate import Estimator
-    from veilcap.studies.known import KnownResults
-
-    done, trials = KnownResults(plan).current, plan.trials(only)
-    estimator, total = Estimator(plan.dataset, runtime), 0.0
-    for trial in trials:
-        seconds = 0 if trial.result in done else estimator.seconds(trial)
-        total += seconds
-        state = "done" if trial.result in done else _duration(seconds)
-        typer.echo(f"{state:>9}  {trial.row.label}, seed {trial.row.recipe.training.seed}")
-    pending = [trial for trial in trials if trial.result not in done]
-    trainings = len({trial.run for trial in pending})
+def _print_estimate(estimate: "StudyEstimate") -> None:
+    for row in estimate.rows:
+        state = "done" if row.seconds is None else _duration(row.seconds)
+        typer.echo(f"{state:>9}  {row.label}, seed {row.seed}")
+    pending = sum(row.seconds is not None for row in estimate.rows)
     typer.echo(
-        f"{len(pending)} of {len(trials)} results to go, from {trainings} "
-        f"trainings: roughly {_duration(total)} on {runtime.device}, if no features are cached."
+        f"{pending} of {len(estimate.rows)} results to go, from {estimate.trainings} trainings: "
+        f"roughly {_duration(estimate.seconds)} on {estimate.device}, if no features are cached."
     )
 
 

@@ -120,12 +120,11 @@ def recipes(
     assignments: Assignments = None,
 ) -> None:
     """List the recipes, or print one with every setting."""
-    from veilcap.training.recipe import bundled_recipes, load_recipe, parse_assignments
+    from veilcap.training.recipe import bundled_recipes, parse_assignments, recipe_toml
 
     if name is None:
         for recipe, summary in bundled_recipes().items():
             typer.echo(f"{recipe:<16}{summary}")
     else:
-        require_torch("Printing a recipe")
-        settings = parse_assignments(assignments) | ({"start": start} if start else {})
-        typer.echo(load_recipe(name, budget, settings).to_toml(), nl=False)
+        settings = parse_assignments(assignments)
+        typer.echo(recipe_toml(name, start=start, budget=budget, settings=settings), nl=False)

@@ -1,13 +1,10 @@
 """`--transform` and `--parameter`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from veilcap.base.errors import VeilcapError
-
-if TYPE_CHECKING:
-    from veilcap.ciphers.transforms import Transform
 
 TRANSFORM = typer.Option(
     "--transform",
@@ -15,7 +12,6 @@ TRANSFORM = typer.Option(
     help="The transform between the masks: fourier, fresnel, fractional-fourier, "
     "linear-canonical or gyrator.",
 )
-TransformName = Annotated[str, TRANSFORM]
 Parameters = Annotated[
     list[str] | None,
     typer.Option("--parameter", metavar="NAME=X", help="One of the transform's, as in order=0.5."),
@@ -33,9 +29,3 @@ def parse_parameters(assignments: list[str] | None) -> dict[str, float]:
                 f"--parameter {assignment}: expected a name and a number, as in order=0.5"
             ) from None
     return parameters
-
-
-def parse_transform(name: str, assignments: list[str] | None) -> "Transform":
-    from veilcap.ciphers.transforms import Transform
-
-    return Transform.named(name, parse_parameters(assignments))

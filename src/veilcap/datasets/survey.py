@@ -12,7 +12,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
-from veilcap.ciphers import OPTICAL, cipher_of, unsealed
+from veilcap.ciphers import OPTICAL, as_key, cipher_of, unsealed
 from veilcap.ciphers.array_cipher import ArrayCipher
 from veilcap.ciphers.contract import CipherKey
 from veilcap.datasets.dataset import SPLITS, Dataset, Example, Kind, Problem, summarise
@@ -31,6 +31,8 @@ _HARMLESS = (Kind.NO_CAPTION, Kind.NO_SPLIT, Kind.DUPLICATE)
 
 @dataclass(frozen=True)
 class Survey:
+    """What a data set holds, and what is wrong with it. Read it with `to_json` or `to_text`."""
+
     dataset: Dataset  # without the photos that cannot be read
     inputs: dict[str, int]  # by kind: photos, or ciphertexts under one key
     unit: Unit
@@ -89,15 +91,17 @@ class Survey:
         return "\n".join(map(printable_lines, lines))
 
 
-def survey(
+def survey_dataset(
     path: StrPath,
+    *,
     images: StrPath | None = None,
-    options: ReadOptions | None = None,
-    key: CipherKey | None = None,
+    read: ReadOptions | None = None,
+    key: CipherKey | StrPath | None = None,
 ) -> Survey:
     """Read a data set as training would, and open every photo or ciphertext in it."""
-    dataset = gather(path, images, need_photos=True, options=options or ReadOptions(), key=key)
-    dataset, inputs = _open_all(dataset, key)
+    loaded = as_key(key)
+    dataset = gather(path, images, need_photos=True, options=read or ReadOptions(), key=loaded)
+    dataset, inputs = _open_all(dataset, loaded)
     notices = []
     if len(inputs) > 1:
         notices.append("the inputs are of several kinds or keys, but one model reads only one")

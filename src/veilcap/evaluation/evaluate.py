@@ -19,6 +19,8 @@ CONTROL_LABELS = {BEST_SENTENCE: "best single sentence", OTHER_INPUTS: "other ph
 
 @dataclass(frozen=True)
 class Evaluation:
+    """A model's scores on one split, with the captions that earned them."""
+
     scores: Scores
     captions: dict[str, str]  # by example id
     confidences: dict[str, float]
@@ -35,7 +37,7 @@ class Evaluation:
         return result
 
 
-def evaluate(
+def evaluate_split(
     runner: CaptionRunner,
     dataset: Dataset,
     *,

@@ -23,6 +23,8 @@ _GROWTH = 1.05  # of the steps by which it feels its way past a damaged stretch
 
 
 class Rescued(NamedTuple):
+    """What `rescue_index` could copy."""
+
     pictures: int
     corrections: int
     damaged: list[str]  # the tables that could not be read whole

@@ -1,53 +1,128 @@
-"""The job behind `caption`: where its captions go, and where its model runs."""
+"""`veilcap.caption_files`: where its captions go, and where its model runs."""
 
+import logging
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from veilcap.base.arguments import Paths, as_list, as_path
 from veilcap.base.errors import VeilcapError
+from veilcap.base.extras import require_ray, require_torch
+from veilcap.base.files import StrPath
 from veilcap.base.secrecy import secret
+from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.documents.finding import Item
 from veilcap.jobs.attention_maps import with_attention
-from veilcap.jobs.contract import Captioning, Job, Policy
+from veilcap.jobs.contract import Captioning, Job, Policy, Report
 from veilcap.jobs.formats import FORMATS
 from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.jobs.sidecars import Sidecars
+from veilcap.models.names import open_model
 from veilcap.steps.caption import CaptionRunner, caption_steps
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.metadata import OwnWordsStep
 from veilcap.steps.outcomes import Outcome
+from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.steps.reporting import reported
-from veilcap.storage.places import warn_if_remote
-from veilcap.storage.sources import Source
-from veilcap.storage.url import Place
+from veilcap.storage.finding import gather_inputs
+from veilcap.storage.places import locate, warn_if_remote
+
+log = logging.getLogger(__name__)
 
 
-class CaptionCommand:
+def caption_files(
+    inputs: Paths | None,
+    output: StrPath | None = None,
+    *,
+    model: StrPath = "default",
+    format: str = "text",
+    key: GivenKey = None,
+    lens: GivenKey = None,
+    repair: bool = False,
+    allow_other_key: bool = False,
+    beam: int | None = None,
+    length_penalty: float | None = None,
+    prompt: str | None = None,
+    ocr: bool = False,
+    keep_uncertain: bool = False,
+    attention: StrPath | None = None,
+    files_from: StrPath | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    ray: str | None = None,
+    device: str = "auto",
+    backend: str = "auto",
+    precision: str = "auto",
+    encoder_data: StrPath | None = None,
+) -> Report:
+    """Caption files, folders or URLs, and write the captions as text, jsonl, csv, coco or xmp.
+
+    With no `output`, they go to standard output, and sidecars go beside their photos. To get
+    captions as values instead, use `veilcap.load`. `ray` is a cluster's address, or "local".
+    `attention` is a folder to draw attention maps in. Inputs that fail are in the report's
+    `errors`, and the others go on.
+    """
+    if attention:
+        require_torch("--attention")
+    if ray and attention:
+        raise VeilcapError("--attention draws in this process. Leave out --ray.")
+    if ray:
+        require_ray()
+    job = CaptionJob(
+        inputs,
+        output,
+        format,
+        files_from=files_from,
+        overwrite=overwrite,
+        resume=resume,
+        in_use=[key, lens],
+        keep_uncertain=keep_uncertain,
+    )
+    pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
+    if attention and model == "default":
+        log.warning("--attention needs an encoder-decoder model, so balanced writes the captions.")
+        model = "balanced"
+    opened = open_model(model, encoder_data)
+    config = CaptionConfig(
+        opened, pipeline, device, backend, precision, beam, length_penalty, prompt, ocr
+    )
+    return job.run(config, ray, as_path(attention))
+
+
+class CaptionJob:
     """Making one refuses a bad output, so that no model or server is started for nothing."""
 
     def __init__(
         self,
-        sources: Sequence[Source],
-        output: Place | None,
+        inputs: Paths | None,
+        output: StrPath | None,
         output_format: str,
-        policy: Policy,
+        *,
+        files_from: StrPath | None = None,
+        overwrite: bool = False,
+        resume: bool = False,
+        in_use: Sequence[GivenKey] = (),
         keep_uncertain: bool = False,
     ) -> None:
+        """`in_use` are the keys and other files that the work reads, which are never replaced."""
+        policy = Policy(overwrite, resume, [as_path(x) for x in (files_from, *in_use)])
+        place = None if output is None else locate(output)
+        sources = gather_inputs(as_list(inputs), as_path(files_from), INPUT_SUFFIXES)
         self.job: Job[Captioning]
-        self.format, self._output = output_format, output
+        self.format, self._output = output_format, place
         if output_format == "xmp":
-            self.job = Sidecars(sources, output, policy, keep_uncertain)
+            self.job = Sidecars(sources, place, policy, keep_uncertain)
         elif output_format not in FORMATS:
             raise VeilcapError(f"--format {output_format}: choose one of {', '.join(FORMATS)}, xmp")
-        elif output is None:
+        elif place is None:
             self.job = CaptionStream(sources, sys.stdout, policy)
         else:
-            self.job = CaptionFile(sources, output, policy)
+            self.job = CaptionFile(sources, place, policy)
 
     def run(
         self, config: CaptionConfig, ray: str | None = None, attention: Path | None = None
-    ) -> None:
+    ) -> Report:
         """`ray` is a cluster's address, and `attention` a folder to draw in."""
         if config.ocr and self.format == "xmp":
             raise VeilcapError("--ocr: a sidecar holds only the caption. Use --format jsonl.")
@@ -68,4 +143,4 @@ class CaptionCommand:
         with secret(key := config.pipeline.key):
             beside = self.job.sources[0].path if self.format == "xmp" else None
             warn_if_remote(self._output or beside)
-            self.job.run(Captioning(run, config.settings() | {"format": self.format}, key))
+            return self.job.run(Captioning(run, config.settings() | {"format": self.format}, key))

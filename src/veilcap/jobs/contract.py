@@ -78,6 +78,8 @@ class Policy:
 
 @dataclass
 class Report:
+    """What a job did. Each input that failed has a message in `errors`."""
+
     written: int = 0
     skipped: int = 0  # finished by an earlier run
     left_out: int = 0  # on purpose

@@ -65,6 +65,8 @@ class Indexing(NamedTuple):
 
 @dataclass
 class IndexReport(Report):
+    """What `build_index` did."""
+
     dropped: int = 0  # by `prune` or `forget`
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from veilcap.base.arguments import Paths, as_list, as_model_name, as_path
 from veilcap.base.errors import VeilcapError
+from veilcap.base.extras import require_ray
 from veilcap.base.files import StrPath
 from veilcap.ciphers import INPUT_SUFFIXES, as_key
 from veilcap.datasets import ReadOptions, read_dataset
@@ -42,6 +43,8 @@ def build_index(
     folders, with their corrections. Neither needs `inputs`. `ray` is a cluster's address, or
     "local". Files that fail are in the report's `errors`.
     """
+    if ray:
+        require_ray()
     if not isinstance(path := locate(output), Path):
         raise VeilcapError(f"{path}: an index is a file on this machine. Copy it when it is done.")
     given, erased = as_list(inputs), [os.fspath(target) for target in as_list(forget)]

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import signal
 import socket
+import sys
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -93,8 +94,11 @@ def run(app: ASGIApp, listener: socket.socket, new_token: str | None = None) -> 
     if not is_loopback(listener.getsockname()[0]):
         log.warning("warning: HTTP shows the token and the photos to the network. Add a TLS proxy.")
     if new_token:
-        log.info("This server holds a secret, so it made itself a token. Open the page with:")
-        log.info("  %s/?token=%s", url_of(listener), new_token)
+        # Not logged: a program's log may be switched off, or be kept where others can read it.
+        sys.stderr.write(
+            "This server holds a secret, so it made itself a token. Open the page with:\n"
+            f"  {url_of(listener)}/?token={new_token}\n"
+        )
     log.info("Serving on %s", url_of(listener))
     try:
         server.run([listener])

@@ -11,7 +11,7 @@ from veilcap.base.files import StrPath, exclusive, write_atomic
 from veilcap.ciphers.drpe import Key
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.datasets.selection import take_split
-from veilcap.evaluation.evaluate import evaluate
+from veilcap.evaluation.evaluate import evaluate_split
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.model import EncoderDecoderModel
@@ -116,7 +116,7 @@ def _run(trial: Trial, plan: Plan, choice: tuple[str, str, str], meteor: bool) -
         run = train_recipe(row.recipe, plan.dataset, runs / trial.run, trial.pipeline, runtime)
         model = StoredModel(run.folder)
         choice = runtime.device, runtime.backend, runtime.precision
-    found = evaluate(
+    found = evaluate_split(
         CaptionRunner(
             CaptionConfig(EncoderDecoderModel.of(model), plan.test_pipeline(trial), *choice)
         ),

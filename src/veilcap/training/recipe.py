@@ -8,7 +8,9 @@ from typing import Any, Literal
 import tomli_w
 from pydantic import Field
 
+from veilcap.base.arguments import as_model_name
 from veilcap.base.errors import FormatError, VeilcapError
+from veilcap.base.extras import require_torch
 from veilcap.base.files import StrPath
 from veilcap.base.settings import Settings
 from veilcap.models.description import DecoderChoice, EncoderSettings, SearchSettings
@@ -80,11 +82,25 @@ class Recipe(Settings):
 
 
 def bundled_recipes() -> dict[str, str]:
-    """Each name, with the comment that opens its file."""
+    """The name of each recipe that comes with veilcap, and one line that describes it."""
     return {
         file.stem: read_text(file).partition("\n")[0].removeprefix("# ")
         for file in sorted(_BUNDLED.glob("*.toml"))
     }
+
+
+def recipe_toml(
+    name: StrPath,
+    *,
+    start: StrPath | None = None,
+    budget: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> str:
+    """A recipe with every setting written out, as `train` would use it with these arguments."""
+    require_torch("Printing a recipe")
+    if start:
+        settings = {**(settings or {}), "start": as_model_name(start)}
+    return load_recipe(name, budget, settings).to_toml()
 
 
 def load_recipe(

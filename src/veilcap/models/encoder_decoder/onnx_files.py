@@ -6,7 +6,7 @@ from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require_torch
-from veilcap.base.files import refuse_existing, write_atomic
+from veilcap.base.files import StrPath, refuse_existing, write_atomic
 from veilcap.models.backends.graphs import explained
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import BUNDLED, StoredModel
@@ -18,6 +18,25 @@ from veilcap.text.vocabulary import END, START
 log = logging.getLogger(__name__)
 
 FILES = ("encoder.onnx", "start.onnx", "step.onnx", "captioner.json")
+
+
+def export_model(
+    model: StrPath = "balanced",
+    output: StrPath | None = None,
+    *,
+    precision: str = "fp32",
+    overwrite: bool = False,
+    encoder_data: StrPath | None = None,
+) -> list[Path]:
+    """Write a model into the folder `output` as ONNX files, and return their paths.
+
+    With no `output`, add graphs to your own model's folder, so that it runs without PyTorch.
+    """
+    stored = StoredModel(model, encoder_data)
+    if output is None:
+        return [add_graphs(stored, overwrite=overwrite)]
+    write_onnx_files(stored, Path(output), precision, overwrite=overwrite)
+    return [Path(output, name) for name in FILES]
 
 
 def write_onnx_files(stored: StoredModel, folder: Path, precision: str, *, overwrite: bool) -> None:
