@@ -1,9 +1,11 @@
 """One input, opened once for all the steps that need something of it."""
 
+import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack
 from functools import wraps
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from veilcap.base.errors import VeilcapError
@@ -58,6 +60,8 @@ class Document:
         self._key, self._repair = key, repair
         self._cached: dict[object, Any] = {}
         self._streams = ExitStack()
+        if isinstance(content, str | os.PathLike):
+            content = Source(name, Path(content))
         self.is_stored = isinstance(content, Source)  # on a disk or in a store
         if isinstance(content, SealedField):
             content = content.to_bytes()
@@ -124,8 +128,9 @@ class Document:
         return Part(self, page)
 
     def open_page(self, page: int) -> Opened:
+        first = self._opened()
         with self.lock, explained(self.name):
-            return self._opened().at_page(page)
+            return first.at_page(page)
 
     @_once
     def _opened(self) -> Opened:
@@ -173,8 +178,9 @@ class Part:
         the sizes in `decoded_at`. Steps that name the same sizes share one decoding. The pixels
         never depend on what another step has asked for.
         """
+        decoded = self.decoded(size, decoded_at)
         with explained(self.document.name):
-            return to_pixels(self.decoded(size, decoded_at), size)
+            return to_pixels(decoded, size)
 
     def decoded(self, size: Size, decoded_at: Sequence[Size] = ()) -> Decoded:
         """As it is stored, before it is turned or resized."""

@@ -118,7 +118,7 @@ def _outcomes(steps: Sequence[Step], config: CaptionConfig, items: list[Item]) -
     files = {name: Path(model.folder or "", name).read_bytes() for name in names}
     secret = ray.remote(num_cpus=0)(lambda: secrets.token_bytes(32)).remote()
     sealer = Sealer(ray.get(secret))
-    work = _with_model_in(steps, None), config.pipeline
+    work = _with_model_in(steps, model.folder), config.pipeline
     spec = _WorkerSpec(_dump(work, sealer), files, threads=1)
     done = 0
     while done < len(items):

@@ -10,5 +10,6 @@ class SignatureStep(Step):
     name, identity = "signature", "1"
 
     def prepare(self, part: Part) -> Signature:
+        decoded = part.decoded(None, OVERVIEW)
         with explained(part.document.name):
-            return Signature.of(part.opened, part.decoded(None, OVERVIEW))
+            return Signature.of(part.opened, decoded)
