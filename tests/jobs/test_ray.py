@@ -171,7 +171,7 @@ def test_the_documented_cluster_fills_an_index(cli, photo_run, photos, tiny_defa
     lines = [re.sub(" #", small, x) if "start" in x else x for x in lines]
     Path("model").write_bytes(pickle.dumps(tiny_default))
     script = "import pickle, veilcap.cli; model = pickle.load(open('model', 'rb'))\n"
-    script += "type(model).bundled = lambda *_: model; veilcap.cli.main()"
+    script += "type(model.embedder).bundled = lambda *_: model.embedder; veilcap.cli.main()"
     index = "index", "photos", "--model", photo_run, "--no-ocr", "-o", "x.db", "--ray", "auto"
     shell = "\n".join(["set -e", *lines, '"$@"']).replace("HEAD", "127.0.0.1")
     Path("ray_bootstrap_config.yaml").write_text("{}")

@@ -89,7 +89,7 @@ class Plan:
         if row.attacked:
             training = take_split(self.dataset, "train")
             return broken(self.sealing(row.cipher), training, row.recipe.encoder.size)
-        pipeline = dataclasses.replace(trial.pipeline, damage=row.damage, repair=row.repair)
+        pipeline = dataclasses.replace(trial.pipeline, damage=row.damage)
         if settings is None:
             return pipeline
         if settings not in self._lenses:  # kept in memory alone, since it is as good as the key
@@ -101,7 +101,8 @@ class Plan:
                 if len(ciphertexts) == settings.ciphertexts:
                     break
             self._lenses[settings] = learn_lens(ciphertexts)
-        return dataclasses.replace(pipeline, encrypt_with=self.key, key=self._lenses[settings])
+        lens = self._lenses[settings]
+        return dataclasses.replace(pipeline, encrypt_with=self.key, key=lens, repair=row.repair)
 
     def trials(self, only: str = "") -> list[Trial]:
         """Every row once before any second seed. `only` keeps the rows whose label holds it."""
