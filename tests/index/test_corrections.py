@@ -7,6 +7,7 @@ import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw, ImageFont
 
@@ -83,6 +84,71 @@ def test_another_digit_makes_another_picture(index, correct, edited, suffix, siz
     file.with_stem("back").write_bytes(first)
     index()
     assert edited() == {f"back.{suffix}": "Paid"}
+
+
+def scanned(number, seed):
+    """On paper that is neither even nor free of grain."""
+    page = np.asarray(invoice(number, (1240, 1754), 21).convert("L"), float) * 0.9
+    page += np.linspace(-6, 6, 1240) + np.random.default_rng(seed).normal(0, 3, page.shape)
+    return Image.fromarray(page.clip(0, 255).astype(np.uint8))
+
+
+def night_sky(seed):
+    draw = np.random.default_rng(seed)
+    sky = draw.normal(10, 3, (1500, 2000)) + np.linspace(0, 25, 1500)[:, None]
+    sky[draw.integers(0, 1500, 150), draw.integers(0, 2000, 150)] = 230
+    return Image.fromarray(sky.clip(0, 255).astype(np.uint8))
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "tif"])
+@pytest.mark.parametrize("pair", [lambda n: scanned(4826 + 2 * n, n), night_sky])
+def test_noise_hides_no_difference(index, correct, edited, pair, suffix):
+    pair(0).save(file := Path(f"photos/x.{suffix}"))
+    index()
+    correct({file.name: "Mine"})
+    pair(1).save(file)
+    index()
+    assert edited() == {}
+
+
+def test_known_look_alikes_stay_apart_when_they_are_renumbered(index, correct, edited):
+    for name, quality in (("1.jpg", 90), ("2.jpg", 80)):
+        invoice(4822).save(Path("photos", name), quality=quality)
+    index()
+    correct({"1.jpg": "Mine"})
+    Path("photos/2.jpg").rename("photos/3.jpg")
+    Path("photos/1.jpg").rename("photos/2.jpg")
+    index()
+    assert edited() == {"2.jpg": "Mine"}
+
+
+def test_a_rated_copy_gets_the_correction_when_the_original_goes(index, correct, edited):
+    Image.open("photos/a.png").save("photos/rated.png", dpi=(300, 300))
+    index()
+    correct({"a.png": "Mine"})
+    Path("photos/a.png").unlink()
+    index("--prune")
+    assert edited() == {"rated.png": "Mine"}
+
+
+@pytest.mark.parametrize("turn", list(Image.Transpose))
+def test_a_pruned_picture_that_comes_back_turned(index, correct, edited, turn):
+    invoice(4822).save("photos/x.png")
+    index()
+    correct({"x.png": "Mine"})
+    Path("photos/x.png").unlink()
+    index("--prune")
+    invoice(4822).transpose(turn).save("photos/back.png")
+    index()
+    assert edited() == {"back.png": "Mine"}
+
+
+def test_the_files_of_an_emptied_folder_are_named(index):
+    Path("card").mkdir()
+    invoice(4822).save("card/x.png")
+    index("photos", "card")
+    Path("card/x.png").unlink()
+    assert "x.png: is in the index, but the file is missing" in index("photos", "card").err
 
 
 def test_corrections_follow_pages_that_move(index, correct, edited):
@@ -191,6 +257,15 @@ def test_an_earlier_pictures_correction_is_erased_alone(cli, index, correct, edi
     assert b"Old" not in Path("x.db").read_bytes()
 
 
+def test_forgetting_a_file_spares_the_picture_that_it_held_before(cli, index, correct):
+    index()
+    correct({"a.png": "Old"})
+    Image.effect_noise((64, 64), 90).save("photos/a.png")
+    index()
+    assert "Its correction is kept" in cli("index", "-o", "x.db", "--forget", "a.png").err
+    assert cli("corrections", "x.db").out == "a.png\tOld\tfile is gone\n"
+
+
 class Archive:
     """Look-alike invoices, what a person does to them, and what the index then ought to say."""
 
@@ -244,7 +319,6 @@ class Archive:
 
     def delete(self):
         if len(self.on_disk) > 2:
-            self.index()  # what comes back is then a file that the index has seen
             file = Path("photos", self.pick())
             self.bin.append((self.on_disk.pop(file.name), file.suffix, file.read_bytes()))
             file.unlink()

@@ -64,8 +64,17 @@ def test_an_upgraded_index_has_the_tables_of_a_new_one(tmp_path):
 
 def test_a_picture_that_has_no_signature_keeps_its_correction(index, correct, held, passes):
     """As in an index of version 1, whose files may change before it is next brought up to date."""
+    photo = Image.open(FIXTURES.parents[1] / "examples" / "photos" / "coffee.jpg")
+    photo.save("photos/saved.jpg", quality=90)
     index()
-    correct({"a.png": "Rated", "b.png": "Replaced", "trip/c.png": "Untouched"})
+    correct(
+        {
+            "saved.jpg": "Saved again",
+            "a.png": "Rated",
+            "b.png": "Replaced",
+            "trip/c.png": "Untouched",
+        }
+    )
     with closing(sqlite3.connect("x.db")) as connection:
         connection.executescript(
             "DELETE FROM signatures; DELETE FROM hashes WHERE kind = 'pixels';"
@@ -74,11 +83,12 @@ def test_a_picture_that_has_no_signature_keeps_its_correction(index, correct, he
     (notes := PngImagePlugin.PngInfo()).add_text("Rating", "5")
     Image.open("photos/a.png").save("photos/a.png", pnginfo=notes)
     Image.effect_noise((96, 96), 90).save("photos/b.png")
+    Image.open("photos/saved.jpg").save("photos/saved.jpg")
     passes.clear()
     index()
     edited = {name: x["caption"] for name, x in held().items() if x.get("edited")}
-    assert edited == {"a.png": "Rated", "trip/c.png": "Untouched"}
-    assert ("search", ["trip/c.png"]) in passes  # its signature is added, and no other's
+    assert edited == {"a.png": "Rated", "saved.jpg": "Saved again", "trip/c.png": "Untouched"}
+    assert ("search", ["trip/c.png", "trip/é d.png"]) in passes  # for their signatures
 
 
 def test_a_copy_has_every_correction_while_the_index_is_open(cli, index):
@@ -134,6 +144,21 @@ def test_a_cut_index_says_how_to_rescue_it(cli, tmp_path, version, name):
     assert "Our cat" in cli("corrections", tmp_path / "new.db", *options).out
     assert file.read_bytes() == before
     assert (b"Our cat" in (tmp_path / "new.db").read_bytes()) == (key is None)
+
+
+@pytest.mark.parametrize("cut", [100, 2500, PAGE + 1000, 9000])
+def test_a_cut_within_a_page_gives_no_half_correction(cli, index, correct, photos, cut):
+    index()
+    captions = {name: f"{name} " + "words " * 150 + "end" for name in photos}
+    for version in ("first", "second", "last"):
+        correct({name: f"{version} {caption}" for name, caption in captions.items()})
+    os.truncate("x.db", Path("x.db").stat().st_size - cut)
+    assert "veilcap rescue" in cli("publish", "x.db").err
+    rescued = veilcap.rescue_index("x.db", "new.db")
+    with veilcap.Index.open("new.db") as opened:
+        found = [x.caption for entry in opened.corrections() for x in (entry, *entry.earlier)]
+    assert all(caption.endswith(" end") for caption in found if caption)
+    assert rescued.may_lack_corrections == (len(list(filter(None, found))) < 3 * len(photos))
 
 
 def test_whichever_page_is_lost_a_rescue_restores_or_says_so(index, correct, held, age_key):

@@ -80,6 +80,43 @@ def test_a_row_that_was_copied_for_another_file_is_named(cli, index, edited):
     assert edited() == {"b.png": "For b"}
 
 
+def test_a_copied_row_with_an_unknown_name_is_refused(cli, index, edited):
+    index()
+    cli("publish", "x.db", "--format", "csv", "-o", "out.csv")
+    edit_rows(lambda rows: rows["a.png"].update(file="typo.png", caption="For another"))
+    assert (cli("correct", "x.db", "out.csv", "--take-unverified").code, edited()) == (1, {})
+
+
+def test_a_column_that_was_sorted_alone_is_refused(cli, index, correct, edited):
+    index()
+    correct(before := {"a.png": "One", "b.png": "Two"})
+    cli("publish", "x.db", "--format", "csv", "-o", "out.csv")
+    edit_rows(
+        lambda rows: (rows["a.png"].update(caption="Two"), rows["b.png"].update(caption="One"))
+    )
+    assert (cli("correct", "x.db", "out.csv").code, edited()) == (1, before)
+
+
+def test_one_export_can_be_edited_again_and_again(cli, index, edited):
+    index()
+    cli("publish", "x.db", "--format", "csv", "-o", "out.csv")
+    for caption, code in (("Aunt Mya", 0), ("Aunt Maya", 0), ("Aunt Mya", 1), ("?odzi", 1)):
+        edit_rows(lambda rows, caption=caption: rows["a.png"].update(caption=caption))
+        assert cli("correct", "x.db", "out.csv").code == code
+    assert edited() == {"a.png": "Aunt Maya"}
+
+
+def test_an_old_correction_without_a_check_replaces_no_newer_one(cli, index, correct, edited):
+    index()
+    correct({"a.png": "From the lost index"})
+    cli("publish", "x.db", "--format", "csv", "-o", "out.csv")
+    edit_rows(lambda rows: None, without=["check"])
+    Path("x.db").unlink()
+    index()
+    correct({"a.png": "Written anew"})
+    assert (cli("correct", "x.db", "out.csv").code, edited()) == (1, {"a.png": "Written anew"})
+
+
 @pytest.mark.parametrize("rebuilt", [False, True])
 def test_an_export_without_checks(cli, index, correct, edited, rebuilt):
     index()
@@ -122,6 +159,8 @@ def test_a_code_page_replaces_no_correction(cli, index, correct, edited, without
         ("true", "TRUE", True),
         ("-our dog", "#NAME?", True),
         (None, "Pawe?", True),
+        ("A dog", "??????? ?? ????", True),
+        ("Łodzi, zdjęcie", "£odzi, zdjêcie", True),
         ("Łódź", "Łódź?", False),
         ("Łódź", "Warsaw", False),
         ("A cafe", "A café", False),

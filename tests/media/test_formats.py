@@ -207,3 +207,15 @@ def test_a_missing_extra_is_named(monkeypatch, data):
     monkeypatch.setattr(extras, "find_spec", lambda _: None)
     with pytest.raises(FormatError, match=r"^a: .* run pip install '\.\[formats\]'"):
         read_photo(data, "a")
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 270])
+def test_a_turned_pdf_page_has_the_same_pixels_turned(degrees):
+    import pypdfium2
+
+    Image.effect_noise((301, 203), 90).save(stored := io.BytesIO(), "PDF")
+    document = pypdfium2.PdfDocument(stored.getvalue())
+    document[0].set_rotation(degrees)
+    document.save(turned := io.BytesIO())
+    upright, shown = (as_pixels(file.getvalue()) for file in (stored, turned))
+    assert np.array_equal(np.rot90(upright, -degrees // 90), shown)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from functools import cache, partial
 from typing import Any, NamedTuple, Self
@@ -16,15 +17,20 @@ from veilcap.index.corrections import erase
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES, as_blob, from_blob
 from veilcap.index.hashes import Kind, add_hash, content_hash
-from veilcap.index.lineages import Successions, lineage_of
+from veilcap.index.lineages import Successions, lineage_of, reattach
 from veilcap.index.results import store_results
 from veilcap.media.decoding import Within, as_pixels, encode_picture
 from veilcap.media.signature import turns
 from veilcap.storage.places import address, is_missing
 from veilcap.storage.sources import Fingerprint, Source
 
+log = logging.getLogger(__name__)
+
 _COPIES = 8  # of a picture, that are looked for when it turns up elsewhere
 _HAS_NO_FILE = "id NOT IN (SELECT picture FROM files)"
+_WITHOUT_FILES = (  # the corrected lineages that no file holds
+    "SELECT lineage FROM corrections EXCEPT SELECT lineage FROM pictures JOIN files ON picture = id"
+)
 
 
 class File(NamedTuple):
@@ -110,15 +116,16 @@ class Catalogue:
         """Files whose pictures it has. They may have moved, or have swapped names."""
         with self.database.writing() as connection:
             self._successions.found([lineage_of(connection, picture) for _, picture in found])
-            self._place(connection, found)
+            self._place(connection, found, are_new=False)
 
     def add(self, findings: Sequence[Finding], steps: Mapping[str, str]) -> None:
         """Files that are new or have changed. `steps` has the identities of those that ran."""
         with self.database.writing() as connection:
             for file, content, pages, results in findings:
-                picture = self.picture_with(content) or _add_picture(connection, content, pages)
+                known = self.picture_with(content)
+                picture = known or _add_picture(connection, content, pages)
                 store_results(connection, picture, results, steps)
-                self._place(connection, [(file, picture)])
+                self._place(connection, [(file, picture)], are_new=known is None)
 
     def update(self, findings: Sequence[Finding], steps: Mapping[str, str]) -> None:
         """Further results for pictures that it has."""
@@ -129,12 +136,8 @@ class Catalogue:
 
     def drop_replaced(self) -> None:
         """The pictures that no file holds any more. The last of a corrected lineage stays."""
-        waiting = (
-            "SELECT lineage FROM corrections EXCEPT "
-            "SELECT lineage FROM pictures JOIN files ON picture = id"
-        )
         with self.database.writing() as connection:
-            _drop_pictures(connection, f"{_HAS_NO_FILE} AND lineage NOT IN ({waiting})")
+            _drop_pictures(connection, f"{_HAS_NO_FILE} AND lineage NOT IN ({_WITHOUT_FILES})")
 
     def drop(self, places: Collection[str], erased: Collection[int] = ()) -> None:
         """Those files, every picture that no file holds, and the corrections of `erased`."""
@@ -145,15 +148,21 @@ class Catalogue:
             if places or erased:
                 self.database.set_fact("has traces", "")
 
-    def _place(self, connection: Connection, found: Sequence[tuple[File, int]]) -> None:
+    def _place(
+        self, connection: Connection, found: Sequence[tuple[File, int]], are_new: bool
+    ) -> None:
         """Names are given out last, when those of the files that have moved are free."""
         for file, picture in found:
             query = "SELECT picture FROM files WHERE place = ?"
             [previous] = connection.execute(query, [file.place]).fetchone() or [None]
-            if previous != picture:
-                has_thumbnail = partial(self._has_thumbnail, file)
-                self._successions.carry_over(connection, picture, previous, has_thumbnail)
-                _drop_origins(connection, file, picture)
+            if previous == picture:
+                continue
+            has_thumbnail = partial(self._has_thumbnail, file)
+            if not are_new:  # two pictures that it knows apart stay apart, however alike they are
+                self._successions.join_exact(connection, picture, previous)
+            elif self._successions.carry_over(connection, picture, previous, has_thumbnail):
+                log.info(f"{file.name}: shows the same picture as before, and keeps its caption.")
+            _drop_origins(connection, file, picture)
         for file, picture in found:
             _add_file(connection, file, picture)
 
@@ -183,6 +192,8 @@ def _drop_pictures(connection: Connection, which: str) -> None:
         "DELETE FROM hashes WHERE lineage NOT IN "
         "(SELECT lineage FROM pictures UNION SELECT lineage FROM corrections)"
     )
+    for (lineage,) in connection.execute(_WITHOUT_FILES).fetchall():
+        reattach(connection, lineage)
 
 
 def _drop_origins(connection: Connection, file: File, picture: int) -> None:

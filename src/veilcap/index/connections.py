@@ -30,6 +30,15 @@ def key_of(path: Path, key: CipherKey | None) -> CipherKey | None:
     return None if head == PLAIN_HEADER else key
 
 
+def is_cut_within_a_page(connection: Connection, path: Path) -> bool:
+    """SQLite does not notice that, and reads zeros for the rest of the page."""
+    return path.stat().st_size % page_size(connection) != 0
+
+
+def page_size(connection: Connection) -> int:
+    return int(connection.execute("PRAGMA page_size").fetchone()[0])
+
+
 def may_write(path: Path) -> bool:
     """A transaction writes the file, and makes a journal beside it."""
     return os.access(path, os.W_OK) and os.access(path.resolve().parent, os.W_OK)

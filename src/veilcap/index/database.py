@@ -16,7 +16,14 @@ from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError, check_
 from veilcap.base.files import write_atomic
 from veilcap.ciphers.contract import CipherKey
 from veilcap.index import migrations
-from veilcap.index.connections import Connection, connect, explained, key_of, may_write
+from veilcap.index.connections import (
+    Connection,
+    connect,
+    explained,
+    is_cut_within_a_page,
+    key_of,
+    may_write,
+)
 from veilcap.index.migrations import APPLICATION_ID, VERSION
 
 
@@ -133,7 +140,10 @@ class Database:
         return copy
 
     def _version(self, connection: Connection) -> int:
-        return read_version(connection, self.path, self.is_encrypted)
+        version = read_version(connection, self.path, self.is_encrypted)
+        if is_cut_within_a_page(connection, self.path):
+            raise sqlcipher3.DatabaseError("it is cut short")
+        return version
 
 
 def read_version(connection: Connection, path: Path, is_encrypted: bool) -> int:

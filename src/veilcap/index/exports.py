@@ -26,6 +26,7 @@ class Captions(NamedTuple):
     by_models: list[str]  # its present captions
     model_hashes: set[str]  # of those and of all earlier ones
     confidences: set[str]  # of the model's present captions, to four places
+    edits: set[str]  # see `Kind.EDIT`
 
 
 def exported(database: Database) -> Iterator[Exported]:
@@ -64,4 +65,5 @@ def captions_of(database: Database, lineage: int) -> Captions:
         [caption for caption, _ in present],
         {hash for kind, hash in hashes if kind == Kind.CAPTION},
         {f"{confidence:.4f}" for _, confidence in present},
+        {hash for kind, hash in hashes if kind == Kind.EDIT},
     )

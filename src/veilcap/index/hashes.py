@@ -13,6 +13,7 @@ class Kind(StrEnum):
     PIXELS = "pixels"
     CAPTION = "caption"  # that a model wrote
     CORRECTION = "correction"  # that was replaced in an index of version 1
+    EDIT = "edit"  # of an export's caption, followed by that of the correction made from it
 
 
 def caption_hash(caption: str | None) -> str:

@@ -1,5 +1,6 @@
 """Finding which known picture a file's new content is, so that a correction stays with it."""
 
+import io
 from collections.abc import Callable, Collection
 from functools import cached_property
 
@@ -9,6 +10,7 @@ from veilcap.index.connections import Connection
 from veilcap.index.corrections import update_lineage_words, was_corrected
 from veilcap.index.database import Database
 from veilcap.index.hashes import lineages_with
+from veilcap.media.decoding import open_file
 from veilcap.media.signature import Signature
 
 _MOST_ALIKE = 32  # pixels that more pictures share, as blank pages do, identify none of them
@@ -35,47 +37,76 @@ class Successions:
         picture: int,
         previous: int | None,
         has_thumbnail: Callable[[bytes], bool],
-    ) -> None:
-        """Join `picture` to its lineage. `previous` is the picture that its file held before.
+    ) -> bool:
+        """Join a new `picture` to its lineage. `previous` is the one that its file held before.
 
-        Version 1 kept no signatures. There, `has_thumbnail` tells whether the file still gives
-        the very thumbnail of `previous`, in any orientation.
+        Returns whether it has got a correction by likeness, and not by its very pixels.
+        `has_thumbnail` tells whether the file still gives a thumbnail that version 1 made.
         """
-        signature = _signature_of(connection, picture)
-        if previous is not None:
-            lineage, before = lineage_of(connection, previous), _signature_of(connection, previous)
-            if before and signature:
-                is_same = before.matches(signature)
-            else:
-                query = "SELECT jpeg FROM thumbnails WHERE picture = ?"
-                thumbnails = connection.execute(query, [previous]).fetchall()
-                is_same = any(has_thumbnail(jpeg) for (jpeg,) in thumbnails)
-            if is_same:
-                _merge(connection, lineage, lineage_of(connection, picture))
-                return
-        own = lineage_of(connection, picture)
-        if len(earlier := self._earlier(connection, own, signature)) == 1:
-            _merge(connection, earlier[0], own)
+        if self.join_exact(connection, picture, previous):
+            return False
+        if previous is not None and self._is_saved_again(
+            connection, picture, previous, has_thumbnail
+        ):
+            alike = {lineage_of(connection, previous)}
+        else:
+            alike = self._corrected_alike(connection, picture)
+        if len(alike) != 1:
+            return False
+        [lineage] = alike
+        _merge(connection, lineage, lineage_of(connection, picture))
+        return was_corrected(connection, lineage)
 
-    def _earlier(self, connection: Connection, own: int, signature: Signature | None) -> list[int]:
-        """The lineages that this picture could belong to. If there are several, none is chosen."""
-        query = "SELECT hash FROM hashes WHERE lineage = ? AND kind IN ('content', 'pixels')"
-        exact = set()
-        for (hash,) in connection.execute(query, [own]).fetchall():
-            if len(sharing := lineages_with(connection, hash, _MOST_ALIKE + 1)) <= _MOST_ALIKE:
-                exact |= {x for x in sharing if x != own and self._is_displaced(connection, x)}
-        if corrected := [lineage for lineage in exact if was_corrected(connection, lineage)]:
-            return corrected
-        if exact or signature is None or signature.sides not in self._corrected:
-            return list(exact)
-        pictures, summaries = self._corrected[signature.sides]
+    def join_exact(self, connection: Connection, picture: int, previous: int | None) -> bool:
+        """By content or pixels alone. Returns whether any earlier picture had the same."""
+        own = lineage_of(connection, picture)
+        same = _same_pixels(connection, own)
+        if previous is not None and lineage_of(connection, previous) in same | {own}:
+            earlier = {lineage_of(connection, previous)}
+        else:
+            earlier = {lineage for lineage in same if self._is_displaced(connection, lineage)}
+        candidates = {x for x in earlier if was_corrected(connection, x)} or earlier
+        if len(candidates) == 1:
+            _merge(connection, min(candidates), own)
+        return bool(earlier)
+
+    def _is_saved_again(
+        self,
+        connection: Connection,
+        picture: int,
+        previous: int,
+        has_thumbnail: Callable[[bytes], bool],
+    ) -> bool:
+        if not self._is_displaced(connection, lineage_of(connection, previous)):
+            return False  # it has turned up under another name
+        if _signature_of(connection, previous):
+            return _match(connection, picture, previous)
+        # Version 1 kept only a thumbnail, which tells pages apart only if it is exactly the same.
+        query = "SELECT jpeg FROM thumbnails WHERE picture IN (?, ?) ORDER BY picture"
+        thumbnails = [jpeg for (jpeg,) in connection.execute(query, [previous, picture])]
+        signature = _signature_of(connection, picture)
+        if len(thumbnails) != 2 or signature is None:
+            return False
+        if has_thumbnail(thumbnails[0]):
+            return True
+        if (
+            signature.is_paper
+            or not signature.is_jpeg
+            or _dates_differ(connection, picture, previous)
+        ):
+            return False
+        before, now = map(_signature_of_thumbnail, thumbnails)
+        return before.matches(now)
+
+    def _corrected_alike(self, connection: Connection, picture: int) -> set[int]:
+        """The lineages of the corrected, displaced pictures that it matches."""
+        signature = _signature_of(connection, picture)
+        if signature is None or signature.sides not in self._corrected:
+            return set()
+        others, summaries = self._corrected[signature.sides]
         distances = np.abs(summaries - signature.summary()).max(axis=1)
-        alike = set()
-        for nearest in np.argsort(distances, kind="stable")[:_NEAREST]:
-            other = _signature_of(connection, pictures[nearest])
-            if other and other.matches(signature):
-                alike.add(lineage_of(connection, pictures[nearest]))
-        return list(alike)
+        nearest = (others[place] for place in np.argsort(distances, kind="stable")[:_NEAREST])
+        return {lineage_of(connection, x) for x in nearest if _match(connection, picture, x)}
 
     def _is_displaced(self, connection: Connection, lineage: int) -> bool:
         query = "SELECT 1 FROM pictures JOIN files ON picture = id WHERE lineage = ? LIMIT 1"
@@ -95,9 +126,42 @@ class Successions:
         return {sides: (list(x), np.stack(list(x.values()))) for sides, x in found.items()}
 
 
+def reattach(connection: Connection, lineage: int) -> None:
+    """Give a correction that has lost its last file to the one other picture with its pixels."""
+    if len(same := _same_pixels(connection, lineage)) == 1:
+        _merge(connection, lineage, min(same))
+
+
 def lineage_of(connection: Connection, picture: int) -> int:
     [(lineage,)] = connection.execute("SELECT lineage FROM pictures WHERE id = ?", [picture])
     return int(lineage)
+
+
+def _same_pixels(connection: Connection, own: int) -> set[int]:
+    query = "SELECT hash FROM hashes WHERE lineage = ? AND kind IN ('content', 'pixels')"
+    same: set[int] = set()
+    for (hash,) in connection.execute(query, [own]).fetchall():
+        if len(sharing := lineages_with(connection, hash, _MOST_ALIKE + 1)) <= _MOST_ALIKE:
+            same.update(sharing)
+    return same - {own}
+
+
+def _match(connection: Connection, picture: int, other: int) -> bool:
+    ours, theirs = _signature_of(connection, picture), _signature_of(connection, other)
+    if ours is None or theirs is None or not ours.matches(theirs):
+        return False
+    return ours.pixel_hash == theirs.pixel_hash or not _dates_differ(connection, picture, other)
+
+
+def _dates_differ(connection: Connection, picture: int, other: int) -> bool:
+    """As those of two frames from a tripod do."""
+    query = "SELECT count(DISTINCT taken) FROM pictures WHERE id IN (?, ?)"
+    return bool(connection.execute(query, [picture, other]).fetchone()[0] > 1)
+
+
+def _signature_of_thumbnail(jpeg: bytes) -> Signature:
+    opened = open_file(io.BytesIO(jpeg), "a thumbnail")
+    return Signature.of(opened, opened.decode(opened.size))
 
 
 def _signature_of(connection: Connection, picture: int) -> Signature | None:

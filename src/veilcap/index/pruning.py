@@ -13,6 +13,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.documents.document import at_page
 from veilcap.index.catalogue import Catalogue, File, Known
 from veilcap.index.corrections import Corrections
+from veilcap.index.entries import folder_prefixes, from_blob
 from veilcap.storage.places import holds_files, is_missing
 from veilcap.storage.url import is_url
 from veilcap.text.printing import printable
@@ -23,11 +24,15 @@ _NAMED_OF_A_FOLDER = 5  # files, if the whole of it is missing
 
 
 def missing_locations(
-    known: Mapping[str, Known], listed: Collection[File], with_corrected: bool
+    known: Mapping[str, Known],
+    listed: Collection[File],
+    folders: Sequence[str],
+    with_corrected: bool,
 ) -> set[str]:
     """Of the files below the folders that were listed; if asked, also of corrected local ones."""
     present = {file.location for file in listed}
-    roots = tuple({_root_of(file) for file in listed})
+    given = (from_blob(folder_prefixes(folder)[1]) for folder in folders)  # perhaps empty by now
+    roots = tuple({*given, *map(_root_of, listed)})
     unlisted = {
         file.location
         for file in known.values()
@@ -50,12 +55,12 @@ def name_missing(files: Iterable[Known]) -> None:
         else:
             log.warning(f"warning: {folder}: is missing or empty. It held {_some(names)}.")
     if by_folder:
-        log.warning("Missing files stay in the index until you pass --prune.")
+        log.warning("They stay in the index. --prune drops those whose folder is still there.")
 
 
-def name_kept(catalogue: Catalogue, known_before: Collection[int] = ()) -> None:
-    """The corrections that have lost their files, but for those of the lineages `known_before`."""
-    kept = [x for x in Corrections(catalogue.database).kept() if x.lineage not in known_before]
+def name_kept(catalogue: Catalogue, but_for: Collection[int] = ()) -> None:
+    """The corrections that have lost their files, but for those of some lineages."""
+    kept = [x for x in Corrections(catalogue.database).kept() if x.lineage not in but_for]
     for correction in kept:
         log.warning(
             f"{correction.name}: no file holds this picture now. Its correction is kept in case "
@@ -86,7 +91,8 @@ def prune(catalogue: Catalogue, present: Collection[File]) -> int:
     for folder, names in _by_folder(x for place, x in missing.items() if place not in gone).items():
         log.warning(
             f"warning: {folder}: is missing or empty, as a disk that is not mounted would be, so "
-            f"these stay in the index: {_some(names)}."
+            f"these stay in the index: {_some(names)}. If it is gone for good, --forget erases it, "
+            "together with its corrections."
         )
     dropped = _drop(catalogue, gone, ())
     name_kept(catalogue)
@@ -125,6 +131,8 @@ def forget(catalogue: Catalogue, targets: Sequence[str]) -> int:
             log.warning(f"{name}: its correction remains with its copy, {copies[lineage]}.")
         else:
             log.info(f"{name}: its correction is erased, with all earlier versions.")
+    locations = {file.location for file in gone.values()}
+    name_kept(catalogue, {x.lineage for x in kept if locations.isdisjoint(dict(x.files).values())})
     return dropped
 
 
@@ -158,8 +166,9 @@ def _meant_by(target: str, held: Sequence[_Held]) -> list[_Held]:
             f"--forget {target}: nothing was erased, since the index has no file or folder of that "
             f"name or path.{advice}"
         )
-    [found] = meanings.values()
-    return found
+    [(meant, found)] = meanings.items()
+    listed = [each for each in found if each.place and _spelling(each.location) == meant]
+    return listed or found  # a file's name does not mean the pictures that it held before
 
 
 def _drop(catalogue: Catalogue, files: Mapping[str, Known], erased: Collection[int]) -> int:

@@ -1,6 +1,8 @@
 """Copying all that can still be read of a damaged index into a new one."""
 
 import os
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -9,11 +11,18 @@ from typing import Any, NamedTuple
 import sqlcipher3
 
 from veilcap.base.errors import FormatError, VeilcapError
-from veilcap.base.files import write_atomic
+from veilcap.base.files import make_folder, write_atomic
 from veilcap.base.progress import progress
 from veilcap.ciphers.contract import CipherKey
 from veilcap.index import migrations
-from veilcap.index.connections import Connection, connect, explained, key_of
+from veilcap.index.connections import (
+    Connection,
+    connect,
+    explained,
+    is_cut_within_a_page,
+    key_of,
+    page_size,
+)
 from veilcap.index.database import read_version
 from veilcap.index.hashes import Kind, add_hash, content_hash
 from veilcap.index.words import update_words
@@ -40,14 +49,20 @@ def rescue(path: Path, output: Path, key: CipherKey | None) -> Rescued:
     key = key_of(path, key)
     if os.path.lexists(output):
         raise VeilcapError(f"{output}: already exists. Choose a new name for the rescued index.")
+    make_folder(output.parent)
+    with tempfile.TemporaryDirectory(prefix=".veilcap-", dir=output.parent) as scratch:
+        return _rescue(path, output, key, Path(scratch))
+
+
+def _rescue(path: Path, output: Path, key: CipherKey | None, scratch: Path) -> Rescued:
     try:
-        reader = _Reader(path, key)
+        reader = _Reader(path, key, scratch)
     except sqlcipher3.DatabaseError as error:
         raise FormatError(
             f"{path}: its first pages are damaged, so nothing can be rescued ({error}). Index the "
             "photos again, and give your last export to `veilcap correct`."
         ) from None
-    with closing(reader), explained(output):
+    with closing(reader), explained(path):
         write_atomic(output, b"", overwrite=False, private=key is not None)
         try:
             with closing(connect(output, key)) as target:
@@ -62,15 +77,25 @@ def rescue(path: Path, output: Path, key: CipherKey | None) -> Rescued:
 class _Reader:
     """Reads row by row, and steps over those that lie in a damaged page."""
 
-    def __init__(self, path: Path, key: CipherKey | None) -> None:
+    def __init__(self, path: Path, key: CipherKey | None, scratch: Path) -> None:
         self._path, self._key = path, key
         self.damaged: set[str] = set()
         self.connection = self._connect()
         read_version(self.connection, path, key is not None)
+        if is_cut_within_a_page(self.connection, path):
+            self._read_whole_pages_only(scratch)
         self.connection.execute("SELECT * FROM sqlite_schema").fetchall()
 
     def close(self) -> None:
         self.connection.close()
+
+    def _read_whole_pages_only(self, scratch: Path) -> None:
+        """From a copy, so that a row in the last page fails and is not taken half written."""
+        length = self._path.stat().st_size
+        self._path = Path(shutil.copyfile(self._path, scratch / "whole-pages"))
+        os.truncate(self._path, length - length % page_size(self.connection))
+        self.connection.close()
+        self.connection = self._connect()
 
     def rows(self, table: str) -> Iterator[tuple[Any, ...]]:
         with progress(f"Rescuing {table}", None, "row") as bar:

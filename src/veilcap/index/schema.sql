@@ -73,8 +73,8 @@ CREATE TABLE corrected_files (
 -- Short hashes, by which a returning file or a row of an export is recognised.
 CREATE TABLE hashes (
     lineage INTEGER NOT NULL,
-    kind TEXT NOT NULL,  -- of a file's 'content', of its 'pixels', of a model's 'caption', or of a
-    hash TEXT NOT NULL,  -- 'correction' that was replaced under version 1, which kept no text of it
+    kind TEXT NOT NULL,  -- what was hashed: see `Kind` in hashes.py
+    hash TEXT NOT NULL,
     UNIQUE (lineage, kind, hash)
 );
 CREATE INDEX lineages_with_hash ON hashes (hash);

@@ -1,6 +1,7 @@
 """The job behind `correct`: from a caption file, only what a person wrote goes into an index."""
 
 import logging
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,7 +15,7 @@ from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
 from veilcap.index.entries import one_line
 from veilcap.index.exports import Captions
-from veilcap.index.hashes import caption_hash
+from veilcap.index.hashes import Kind, add_hash, caption_hash
 from veilcap.jobs.contract import Report
 from veilcap.jobs.formats import image_ids
 from veilcap.jobs.row_check import RowCheck, name_hash
@@ -27,6 +28,7 @@ class _Change(NamedTuple):
     lineage: int
     caption: str
     is_restored: bool = False  # a correction that the index has lost, and nobody has edited
+    edited_from: str = ""  # the hash of the caption that its row was exported with
 
 
 class Correcting:
@@ -40,12 +42,19 @@ class Correcting:
         self._all_captions = exports.caption_hashes(database)
         self._seen: dict[int, Captions] = {}
         self._repeats_index, self._unverified = False, 0
+        self._were_exported: set[str] = set()  # the captions of edited rows, before and after
+        self._are_written: set[str] = set()
 
     def run(self, dataset: Dataset) -> Report:
         report = Report(errors=[problem.message for problem in dataset.problems])
         # The text format has no column that marks an export, but most of its captions are known.
         hashes = [caption_hash(x) for example in dataset.examples for x in example.captions]
         self._repeats_index = 2 * sum(x in self._all_captions for x in hashes) > len(hashes)
+
+        checks = [(row, RowCheck.parse(row.check)) for x in dataset.examples for row in x.exported]
+        moved = {(x.caption, caption_hash(row.caption)) for row, x in checks if x}
+        self._were_exported = {before for before, now in moved if before != now}
+        self._are_written = {now for before, now in moved if before != now}
 
         changes: dict[int, dict[_Change, Example]] = {}
         for example in dataset.examples:
@@ -57,19 +66,18 @@ class Correcting:
             report.skipped += not found
             for change in found:
                 changes.setdefault(change.lineage, {})[change] = example
-        captions: dict[int, str | None] = {}
+        chosen: dict[int, _Change] = {}
         for lineage, rows in changes.items():
             edits = [change for change in rows if not change.is_restored] or list(rows)
-            if len(edits) == 1:
-                captions[lineage] = edits[0].caption
+            if len({change.caption for change in edits}) == 1:
+                chosen[lineage] = edits[0]
                 continue
             for example in dict.fromkeys(rows[change] for change in edits):
                 cause = "its picture has several new captions in this file, and the index keeps one"
                 report.fail(example.source, VeilcapError(cause))
 
-        expected = {lineage: self._seen[lineage].correction for lineage in captions}
-        Corrections(self._database).store(captions, expected)
-        report.written, report.kept_words = len(captions), bool(self._unverified)
+        self._store(chosen)
+        report.written, report.kept_words = len(chosen), bool(self._unverified)
         if self._unverified:
             log.warning(
                 f"Rows that could not be verified: {self._unverified:,}. Remove those that are "
@@ -77,6 +85,15 @@ class Correcting:
                 "that is replaced stays in its history."
             )
         return report
+
+    def _store(self, changes: dict[int, _Change]) -> None:
+        captions = {lineage: change.caption for lineage, change in changes.items()}
+        expected = {lineage: self._seen[lineage].correction for lineage in changes}
+        with self._database.writing() as connection:
+            Corrections(self._database).store(captions, expected)
+            for lineage, caption, _, edited_from in changes.values():
+                if edited_from:
+                    add_hash(connection, lineage, Kind.EDIT, edited_from + caption_hash(caption))
 
     def _changes(self, example: Example) -> Iterator[_Change]:
         exported = {row.caption for row in example.exported}
@@ -92,6 +109,8 @@ class Correcting:
 
     def _checked(self, example: Example, caption: str, check: RowCheck) -> Iterator[_Change]:
         """The check says which picture the row is about, whatever its file is called by now."""
+        if caption_hash(composed := unicodedata.normalize("NFC", caption)) == check.caption:
+            caption = composed
         hash = caption_hash(caption)
         is_edited = hash != check.caption
         if not one_line(caption) or not (is_edited or check.is_correction):
@@ -110,13 +129,17 @@ class Correcting:
             return
         originals = [*filter(None, [known.correction]), *known.earlier, *known.by_models]
         original = next((x for x in originals if caption_hash(x) == check.caption), None)
-        if original is not None or check.is_correction:
-            self._refuse_damage(caption, original)
-        if current not in (None, check.caption):
-            self._doubt("was corrected in the index as well, since this file was written")
-        elif current is None and hash in known.earlier_hashes and not self._go_back:
-            self._doubt("this caption was stored before, and then cleared")
-        yield _Change(lineage, one_line(caption))
+        # A model writes nothing that a spreadsheet would change.
+        self._refuse_damage(caption, original if check.is_correction else original or "")
+        if hash in self._were_exported and check.caption in self._are_written:
+            self._doubt("its caption is another row's, as if that column alone was sorted")
+        if current != check.caption:
+            # The same export may be edited and given back several times.
+            if current and check.caption + current not in known.edits:
+                self._doubt("was corrected in the index as well, since this file was written")
+            elif hash in known.earlier_hashes and not self._go_back:
+                self._doubt("this caption was stored before, and has been replaced since")
+        yield _Change(lineage, one_line(caption), edited_from=check.caption)
 
     def _unchecked(
         self, example: Example, caption: str, row: ExportedRow | None
@@ -141,8 +164,10 @@ class Correcting:
                 self._doubt("was corrected in the index as well, since this file was written")
         elif (row or self._repeats_index) and is_anothers:
             self._doubt("its caption is another picture's, so the files may have been renamed")
-        if known.correction and (row or self._repeats_index or "?" in caption):
-            self._refuse_damage(caption, known.correction)
+        elif was_correction and known.correction and not _builds_on(caption, known.correction):
+            self._doubt("the index has another correction, which may be the newer one")
+        if row or self._repeats_index or (known.correction and "?" in caption):
+            self._refuse_damage(caption, known.correction or "")
         yield _Change(lineage, one_line(caption))
 
     def _by_check(self, example: Example, check: RowCheck) -> int:
@@ -152,7 +177,9 @@ class Correcting:
         if named is not None and named in lineages:
             return named
         candidates = [lineage for lineage in lineages if lineage in self._listed] or lineages
-        if named is not None and name_hash(example.source.name) != check.name:
+        name = example.source.name
+        is_misspelt = named is None and ("?" in name or not name.isascii())  # by a code page
+        if name_hash(name) != check.name and not is_misspelt:
             cause = "its name was changed in the file, and its check is another picture's"
         elif len(candidates) == 1:
             return candidates[0]
@@ -195,6 +222,12 @@ class Correcting:
         if not self._take_unverified:
             self._unverified += 1
             raise VeilcapError(f"is not stored: {cause}.")
+
+
+def _builds_on(caption: str, correction: str) -> bool:
+    """Whether it keeps half of the correction's words, and brings one of its own."""
+    words, before = set(caption.split()), set(correction.split())
+    return 2 * len(words & before) >= len(before) and not words <= before
 
 
 def _was_correction(row: ExportedRow) -> bool:

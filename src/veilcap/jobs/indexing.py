@@ -56,6 +56,7 @@ class Indexing(NamedTuple):
     ray: str | None = None
     runtime: tuple[str, str, str] = ("auto", "auto", "auto")
     encoder_data: Path | None = None
+    folders: Sequence[str] = ()  # that were given, in which a file may have gone missing
     further_steps: Sequence[Step] = ()
 
     @property
@@ -111,7 +112,9 @@ class IndexJob(Job[Indexing]):
             if not (place in known and known[place].is_current(file))
         ]
         self._has_changed = bool(changed)
-        self._missing = pruning.missing_locations(known, self._files.values(), bool(changed))
+        self._missing = pruning.missing_locations(
+            known, self._files.values(), work.folders, bool(changed)
+        )
         if not changed:
             return []
         displaced = self._missing | {file.location for file in changed}
@@ -224,9 +227,6 @@ class IndexJob(Job[Indexing]):
             if place in self._failed or not (stored := known.get(place)):
                 continue
             lacking = [step for step, name, now in identities if stored.steps.get(name) != now]
-            # Version 1 kept no signatures. Reading a whole archive again for them would be wasted.
-            if not stored.was_corrected:
-                lacking = [step for step in lacking if step.name != SignatureStep.name]
             if lacking:
                 passes.setdefault(tuple(lacking), {})[stored.picture] = file
         return [(list(steps), list(files.values())) for steps, files in passes.items()]

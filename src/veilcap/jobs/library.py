@@ -61,6 +61,7 @@ def build_index(
         ray=ray,
         runtime=(device, backend, precision),
         encoder_data=as_path(encoder_data),
+        folders=[os.fspath(x) for x in given],
     )
     return job.run(work)
 

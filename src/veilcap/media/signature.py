@@ -21,8 +21,10 @@ from veilcap.media.formats.opened import Decoded, Opened
 Grid = NDArray[np.uint8]  # (cells, cells) or (cells, cells, 3)
 
 # Cells along each side. Two photos differ all over, so only a page needs the finest grid.
-_COLOUR_CELLS, _PHOTO_CELLS, _PAGE_CELLS = 8, 64, 256
-_FLAT_SHARE = 0.25  # of a page's or a screenshot's cells, at least, have one and the same level
+_COLOUR_CELLS, _PHOTO_CELLS, _PAGE_CELLS = 8, 128, 256
+_GROUND = 20  # levels around its median, within which half of a page's cells lie
+_PAPER = 200  # the least median of a light page
+_EDGE_ABOVE_CHANGE = 4  # times as strong as any difference must a picture's strongest edge be
 _SMALLEST_CELL = 6  # pixels along the longer side, so that a JPEG file's noise averages out
 _NOISY_CELLS = 32  # noise touches at least so many cells, and one changed digit fewer
 _HEADER = struct.Struct("<II8s?")
@@ -58,10 +60,12 @@ class Signature(NamedTuple):
         width, height = decoded.extent or image.size
         grid = image.resize((cells, cells), Image.Resampling.BILINEAR, (0, 0, width, height))
         brightness = np.asarray(grid.convert("L"))
-        if np.bincount(brightness.ravel()).max() < _FLAT_SHARE * brightness.size:
+        if not _has_plain_ground(brightness):
             brightness = _reduced(brightness, min(cells, _PHOTO_CELLS))
-        digest = hashlib.sha256(struct.pack("<II", *image.size))
-        digest.update(image.tobytes())
+        # Turning a JPEG file changes either its metadata alone, or all of its pixels a little.
+        hashed = image if opened.is_jpeg else _in_fixed_orientation(image)
+        digest = hashlib.sha256(struct.pack("<II", *hashed.size))
+        digest.update(hashed.tobytes())
         sides = min(opened.size), max(opened.size)
         colours = _reduced(np.asarray(grid), _COLOUR_CELLS)
         return cls(sides, digest.hexdigest()[:16], opened.is_jpeg, colours, brightness)
@@ -82,6 +86,10 @@ class Signature(NamedTuple):
         Image.fromarray(self.brightness).save(png, "PNG", compress_level=3)
         return header + self.colours.tobytes() + png.getvalue()
 
+    @property
+    def is_paper(self) -> bool:
+        return _has_plain_ground(self.brightness) and bool(np.median(self.brightness) >= _PAPER)
+
     def summary(self) -> NDArray[np.int16]:
         """Its colours in rising order, which no turn changes: for finding candidates quickly."""
         return np.sort(self.colours.reshape(-1, 3), axis=0).ravel().astype(np.int16)
@@ -92,6 +100,7 @@ class Signature(NamedTuple):
             return True
         if self.sides != other.sides:
             return False
+        is_lossless = not (self.is_jpeg or other.is_jpeg)
         cells = min(len(self.brightness), len(other.brightness))
         ours, theirs = _reduced(self.brightness, cells), _reduced(other.brightness, cells)
         orientations = zip(turns(other.colours), turns(theirs), strict=True)
@@ -99,10 +108,11 @@ class Signature(NamedTuple):
             if _difference(self.colours, colours).max() > _MOST_COLOUR_CHANGE:
                 continue
             peak, noise = _peak_and_noise(_difference(ours, brightness))
-            if turn == 0 and noise == 0 and not (self.is_jpeg or other.is_jpeg):
-                return False  # some pixels differ, and neither a turn nor compression explains it
+            if turn == 0 and is_lossless:
+                continue  # some pixels differ, and neither a turn nor compression explains it
             base, factor, most = _TURNED if turn else _SAVED_AGAIN
-            if peak <= min(base + factor * noise, most):
+            # Two dark skies differ as little as noise does, but they show no more than that either.
+            if peak <= min(base + factor * noise, most, _strongest_edge(ours) / _EDGE_ABOVE_CHANGE):
                 return True
         return False
 
@@ -112,6 +122,34 @@ def turns(pixels: Grid) -> Iterator[Grid]:
     for mirrored in (pixels, pixels[:, ::-1]):
         for quarters in range(4):
             yield np.rot90(mirrored, quarters)
+
+
+def _in_fixed_orientation(image: Image.Image) -> Image.Image:
+    """The same for all eight orientations of a picture, chosen by its rows' and columns' sums."""
+    green = np.asarray(image.getchannel("G"))
+    rows, columns = green.sum(axis=1, dtype=np.uint32), green.sum(axis=0, dtype=np.uint32)
+    sums_after = {
+        None: (rows, columns),
+        Image.Transpose.FLIP_LEFT_RIGHT: (rows, columns[::-1]),
+        Image.Transpose.FLIP_TOP_BOTTOM: (rows[::-1], columns),
+        Image.Transpose.ROTATE_180: (rows[::-1], columns[::-1]),
+        Image.Transpose.TRANSPOSE: (columns, rows),
+        Image.Transpose.ROTATE_90: (columns[::-1], rows),
+        Image.Transpose.ROTATE_270: (columns, rows[::-1]),
+        Image.Transpose.TRANSVERSE: (columns[::-1], rows[::-1]),
+    }
+    turn = min(sums_after, key=lambda turn: [sums.tolist() for sums in sums_after[turn]])
+    return image if turn is None else image.transpose(turn)
+
+
+def _has_plain_ground(brightness: Grid) -> bool:
+    return bool(np.median(np.abs(brightness - np.median(brightness))) <= _GROUND)
+
+
+def _strongest_edge(brightness: Grid) -> int:
+    across = _difference(brightness[:, 1:], brightness[:, :-1])
+    down = _difference(brightness[1:], brightness[:-1])
+    return int(max(across.max(), down.max()))
 
 
 def _reduced(grid: Grid, cells: int) -> Grid:

@@ -13,7 +13,8 @@ SUFFIXES = {".pdf"}
 
 _DOTS_PER_POINT = 300 / 72
 _LONGEST = 8000  # pixels. Some scanners give a page a point for each of its pixels
-_TURN = threading.RLock()  # PDFium must never be entered by two threads
+_ORIENTATIONS = {0: 1, 90: 6, 180: 3, 270: 8}  # EXIF's, by degrees clockwise
+_LOCK = threading.RLock()  # PDFium must never be entered by two threads
 
 
 def accepts(head: bytes) -> bool:
@@ -31,13 +32,13 @@ class _Pdf:
         require("formats", "A PDF", "pypdfium2")
         import pypdfium2
 
-        with _TURN:
+        with _LOCK:
             self._document = pypdfium2.PdfDocument(data)
             weakref.finalize(self, _close, self._document)
             self._document.init_forms()  # or what was filled in may not be drawn
 
     def open_page(self, page: int) -> Opened:
-        with _TURN:
+        with _LOCK:
             points, pages = self._document.get_page_size(page - 1), len(self._document)
         scale = min(_DOTS_PER_POINT, _LONGEST / max(points))
         size = math.ceil(points[0] * scale), math.ceil(points[1] * scale)
@@ -46,16 +47,15 @@ class _Pdf:
             return min(max(least[0] / size[0], least[1] / size[1]), 1)
 
         def decode(least: Sides) -> Decoded:
-            with (
-                _TURN,
-                closing(self._document[page - 1]) as loaded,
-                closing(loaded.render(scale * share(least))) as bitmap,
-            ):
-                return Decoded(bitmap.to_pil().copy())
+            with _LOCK, closing(self._document[page - 1]) as loaded:
+                # Drawn as it is stored, so that turning a page changes none of its pixels.
+                degrees = loaded.get_rotation()
+                with closing(loaded.render(scale * share(least), -degrees % 360)) as bitmap:
+                    return Decoded(bitmap.to_pil().copy(), _ORIENTATIONS[degrees])
 
         return Opened(size, decode, share, pages=pages, open_page=self.open_page)
 
 
 def _close(document: Any) -> None:
-    with _TURN:
+    with _LOCK:
         document.close()
