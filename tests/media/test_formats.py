@@ -217,5 +217,5 @@ def test_a_turned_pdf_page_has_the_same_pixels_turned(degrees):
     document = pypdfium2.PdfDocument(stored.getvalue())
     document[0].set_rotation(degrees)
     document.save(turned := io.BytesIO())
-    upright, shown = (as_pixels(file.getvalue()) for file in (stored, turned))
+    upright, shown = (read_photo(file.getvalue(), "") for file in (stored, turned))
     assert np.array_equal(np.rot90(upright, -degrees // 90), shown)

@@ -50,8 +50,12 @@ class _Pdf:
             with _LOCK, closing(self._document[page - 1]) as loaded:
                 # Drawn as it is stored, so that turning a page changes none of its pixels.
                 degrees = loaded.get_rotation()
-                with closing(loaded.render(scale * share(least), -degrees % 360)) as bitmap:
-                    return Decoded(bitmap.to_pil().copy(), _ORIENTATIONS[degrees])
+                loaded.set_rotation(0)
+                try:
+                    with closing(loaded.render(scale * share(least))) as bitmap:
+                        return Decoded(bitmap.to_pil().copy(), _ORIENTATIONS[degrees])
+                finally:
+                    loaded.set_rotation(degrees)
 
         return Opened(size, decode, share, pages=pages, open_page=self.open_page)
 
