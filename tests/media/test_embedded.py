@@ -92,3 +92,46 @@ def test_damaged_metadata_fails_no_photo(tmp_path, suffix):
         damaged[random.integers(0, min(len(data), 1500), 4)] = random.integers(0, 256, 4)
         described += find_own_words(damaged.tobytes()).has_description
     assert described  # the damage has spared some
+
+
+def repeated(folder, suffix, fields):
+    (folder / "a.xmp").write_bytes(find_own_words(photo(folder, suffix, fields)).xmp)
+    return json.loads(exiftool("-json", folder / "a.xmp"))[0]
+
+
+def test_each_iptc_field_goes_where_exiftool_puts_it(tmp_path):
+    names = {
+        "SupplementalCategories": "SupplementalCategories",
+        "Writer-Editor": "CaptionWriter",
+        "Category": "Category",
+        "By-lineTitle": "AuthorsPosition",
+        "Country-PrimaryLocationCode": "CountryCode",
+        "OriginalTransmissionReference": "TransmissionReference",
+    }
+    found = repeated(tmp_path, "jpg", [f"IPTC:{name}={name[:3]}" for name in names])
+    assert [found[name] for name in names.values()] == [name[:3] for name in names]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "gif"])
+def test_a_persons_comment_is_repeated(tmp_path, suffix):
+    assert repeated(tmp_path, suffix, ["Comment=Łódź"])["ImageDescription"] == "Łódź"
+    found = repeated(tmp_path, suffix, ["Comment=Łódź", "XMP:Description=Quay"])
+    assert (found["ImageDescription"], found["UserComment"]) == ("Quay", "Łódź")
+
+
+def test_a_subject_and_comments_are_all_repeated(tmp_path):
+    found = repeated(tmp_path, "jpg", ["XPSubject=Łódź", "XPComment=one", "Comment=two"])
+    assert (found["ImageDescription"], found["UserComment"]) == ("Łódź", "one\ntwo")
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        "Comment=CREATOR: gd-jpeg v1.0 (using IJG JPEG v62), quality = 90",
+        "Comment=Created with GIMP",
+        "Comment=Lavc58.54.100",
+        "EXIF:ImageDescription=OLYMPUS DIGITAL CAMERA   ",
+    ],
+)
+def test_a_stock_comment_is_nobodys_words(tmp_path, field):
+    assert find_own_words(photo(tmp_path, "jpg", [field])) == OwnWords()

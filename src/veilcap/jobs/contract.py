@@ -35,6 +35,7 @@ class Captioning(NamedTuple):
     settings: dict[str, Any]
     key: CipherKey | None = None
     known: Mapping[Source, str] | None = None  # the captions, if they are settled beforehand
+    corrections: Sequence[str] = ()  # all that the index holds, so that no sidecar need keep them
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.secrecy import secret
@@ -9,6 +10,7 @@ from veilcap.ciphers.contract import CipherKey
 from veilcap.datasets.names import safe_name
 from veilcap.documents.document import Document
 from veilcap.documents.finding import Item
+from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
 from veilcap.index.exports import Exported, exported
 from veilcap.index.hashes import caption_hash
@@ -20,6 +22,7 @@ from veilcap.steps.batching import attempt
 from veilcap.steps.metadata import OwnWordsStep
 from veilcap.steps.outcomes import CaptionResult, Outcome
 from veilcap.steps.reporting import reported
+from veilcap.storage.placeholders import placeholder_of
 from veilcap.storage.places import locate, save, warn_if_remote
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
@@ -40,7 +43,8 @@ def publish(
     with secret(key):
         warn_if_remote(output)
         if output_format == "xmp":
-            report = _as_sidecars(ready, output, policy, key, keep_uncertain)
+            corrections = _corrections(database)
+            report = _as_sidecars(ready, corrections, output, policy, key, keep_uncertain)
         else:
             report = _as_file(ready, output_format, output, policy)
     report.left_out += len(rows) - len(ready)
@@ -77,8 +81,26 @@ def _as_file(
     return Report(written=len(rows))
 
 
+def _corrections(database: Database) -> list[str]:
+    """The current ones, the earlier ones, and those that are kept for files that are gone."""
+    texts = []
+    for corrected in Corrections(database).all():
+        texts += [corrected.caption] if corrected.caption else []
+        texts += [version.caption for version in corrected.earlier]
+    return texts
+
+
+def _refuse_offloaded(source: Source) -> None:
+    if isinstance(source.path, Path) and placeholder_of(source.path):
+        raise VeilcapError(
+            f"{source.name}: is only a placeholder, and its content is kept elsewhere. "
+            "Download it, and run again with --resume."
+        )
+
+
 def _as_sidecars(
     rows: list[Exported],
+    corrections: list[str],
     folder: Place | None,
     policy: Policy,
     key: CipherKey | None,
@@ -89,6 +111,7 @@ def _as_sidecars(
     def read(item: Item) -> Outcome:
         """The photo is read, since words of its own must not be hidden."""
         assert isinstance(item.content, Source)
+        _refuse_offloaded(item.content)
         row, document = known[item.content], Document(item.name, item.content, key)
         if document.content_hash() != row.hit.content:
             raise VeilcapError(f"{item.name}: has changed. Index it again.")
@@ -111,4 +134,4 @@ def _as_sidecars(
 
     captions = {source: row.hit.caption or "" for source, row in known.items()}
     job = Sidecars(list(known), folder, policy, keep_uncertain)
-    return job.run(Captioning(run, {}, key, captions))
+    return job.run(Captioning(run, {}, key, captions, corrections))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.secrecy import secret
@@ -17,14 +17,17 @@ from veilcap.jobs.contract import Captioning, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
 from veilcap.jobs.sidecar_names import OtherSidecar, SidecarFinder, decrypted_name, short_form
 from veilcap.media.embedded import OwnWords, find_own_words
-from veilcap.media.xmp import ALT_TEXT, Packet, shorten
+from veilcap.media.xmp import ALT_TEXT, Packet, written_forms
 from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
 from veilcap.steps.outcomes import Outcome
+from veilcap.storage.placeholders import is_placeholder
 from veilcap.storage.places import existing, inside, require_writable, save, update
 from veilcap.storage.sources import Fingerprint, Source
 from veilcap.storage.url import Place
 
 log = logging.getLogger(__name__)
+
+_Result = Literal["written", "skipped", "left out"]
 
 
 class Sidecars(FilePerInput[Captioning]):
@@ -37,6 +40,8 @@ class Sidecars(FilePerInput[Captioning]):
         self._keep_uncertain = keep_uncertain
         self._others: dict[Place, list[OtherSidecar]] = {}  # by output
         self._finished: dict[Task, None] = {}  # of those whose photos have other sidecars
+        self._outdated: dict[Task, None] = {}  # a person's alt text stays, but the photo changed
+        self._in_index: set[str] = set()  # its corrections, as sidecars would hold them
         for source in sources:
             if folder is None and plain_name(source.path.name) != source.path.name:
                 _refuse_ciphertext(source)
@@ -63,12 +68,14 @@ class Sidecars(FilePerInput[Captioning]):
         return tasks
 
     def _plan(self, work: Captioning) -> list[Task]:
+        self._in_index = {form for text in work.corrections for form in written_forms(text)}
         pending = super()._plan(work)
         for source in (task.source for task in pending if self.folder is None):
             # A ciphertext may have any name. Without a key, a remote head is not worth a request.
             if (work.key or not source.remote) and _is_ciphertext(source):
                 _refuse_ciphertext(source)
-        return pending
+        self.report.skipped += len(self._outdated)  # until `_renew` changes them
+        return [task for task in pending if task not in self._outdated]
 
     def _trusts_ledger(self, work: Captioning) -> bool:
         return self.policy.resume and not work.known  # a caption may have been corrected since
@@ -76,9 +83,16 @@ class Sidecars(FilePerInput[Captioning]):
     def _is_done(self, work: Captioning, task: Task) -> bool:
         has_others = task in self._finished
         self._finished.pop(task, None)
-        if (is_done := self._open(work, task) is None) and has_others:
+        packet = Packet.read(task.output)
+        if not self._keeps_alt_text(work, task, packet):
+            _require_not_read_only(task.output.path)
+            return False
+        if not packet.is_ours and takes_copies(packet) and self._has_changed(task, packet):
+            self._outdated[task] = None
+            return False  # or the ledger would have it as done before it is renewed
+        if has_others:
             self._finished[task] = None
-        return is_done
+        return True
 
     def _write(self, work: Captioning, pending: list[Task]) -> None:
         outcomes: dict[Task, Outcome] = {}
@@ -88,28 +102,72 @@ class Sidecars(FilePerInput[Captioning]):
             for task, outcome in zip(pending, found, strict=True):
                 if outcome.caption.error is not None:
                     self.report.count(outcome)
-                elif outcome.caption.uncertain and not self._keep_uncertain:
-                    self.report.left_out += 1
-                    name = outcome.caption.file
-                    log.info(f"{name}: left out as uncertain; --keep-uncertain writes it")
                 else:
                     outcomes[task] = outcome
                     yield task
 
-        def store(task: Task) -> bool:
+        def store(task: Task) -> _Result:
             outcome = outcomes.pop(task)
-            if (packet := self._filled(work, task, outcome)) is None:
-                return False
             with secret(outcome.is_secret):
-                self._save(task, packet)
-            return True
+                return self._store(work, task, outcome)
 
-        for _, is_written in self._attempt(store, wanted()):
-            self.report.written += is_written
-            self.report.skipped += not is_written
-        for _, is_written in self._attempt(partial(self._renew, work), self._finished):
+        for _, result in self._attempt(store, wanted()):
+            self.report.written += result == "written"
+            self.report.skipped += result == "skipped"
+            self.report.left_out += result == "left out"
+        finished = [*self._finished, *self._outdated]
+        for _, is_written in self._attempt(partial(self._renew, work), finished):
             self.report.written += is_written
             self.report.skipped -= is_written
+
+    def _store(self, work: Captioning, task: Task, outcome: Outcome) -> _Result:
+        # Read again, since hours may have passed in which someone edited it.
+        packet = Packet.read(task.output) if task.exists else Packet(b"", task.output.path)
+        if self._keeps_alt_text(work, task, packet):
+            return "skipped"
+        if task.exists:
+            _require_not_read_only(task.output.path)
+        is_written_already = packet.is_ours and _holds(packet, outcome.caption.caption or "")
+        if outcome.caption.uncertain and not (self._keep_uncertain or is_written_already):
+            name = outcome.caption.file
+            log.info(f"{name}: left out as uncertain; --keep-uncertain writes it")
+            if packet.is_correction or self._has_changed(task, packet):
+                self._withdraw(work, task, packet, outcome)
+            return "left out"
+        if not outcome.caption.caption:
+            return "skipped"
+        is_same_correction = is_written_already and outcome.caption.edited
+        others = self._read_others(work, task)
+        if not (self.policy.overwrite or is_same_correction):
+            holders = [x for x, theirs in others.items() if _outranks(theirs, outcome)]
+            if holders or outcome.results["own words"].has_alt_text:
+                self._require_resume(holders[0].place if holders else "the photo itself")
+                if task.exists:
+                    return "written" if self._withdraw(work, task, packet, outcome) else "skipped"
+                if not (holders and holders[0].is_named_for_ciphertext):
+                    return "skipped"
+                # No program finds it under that name, so its content goes to the right one.
+                packet = others.pop(holders[0])
+                self._copy(packet, others, outcome.results["own words"])
+                self._save(task, packet)
+                return "written"
+            if self._is_only_copy(packet) and not outcome.caption.edited:
+                log.info(f"{task.output.name}: holds a correction that the index lacks. It stays.")
+                return "skipped"
+        self._fill(work, packet, others, outcome)
+        self._save(task, packet)
+        return "written"
+
+    def _withdraw(self, work: Captioning, task: Task, packet: Packet, outcome: Outcome) -> bool:
+        """Remove an outdated caption of ours, where no new one takes its place. True if it did."""
+        if not (self.policy.resume and packet.is_ours) or self._is_only_copy(packet):
+            return False
+        is_ours_to_fill = takes_copies(packet)
+        packet.remove_our_caption()
+        if is_ours_to_fill:
+            self._copy(packet, self._read_others(work, task), outcome.results["own words"])
+        update(task.output.path, packet.to_bytes())  # not recorded, since the photo is not done
+        return True
 
     def _save(self, task: Task, packet: Packet) -> None:
         place, data = task.output.path, packet.to_bytes()
@@ -117,7 +175,7 @@ class Sidecars(FilePerInput[Captioning]):
         self._record(task, written)
 
     def _renew(self, work: Captioning, task: Task) -> bool:
-        """Bring a finished sidecar's copies up to date with the other sidecars. No model runs."""
+        """Bring a finished sidecar's copies up to date with their originals. No model runs."""
         packet = Packet.read(task.output)
         if not takes_copies(packet):
             return False
@@ -125,13 +183,17 @@ class Sidecars(FilePerInput[Captioning]):
         for theirs in others.values():
             theirs.remove(ALT_TEXT)
         trial = Packet(packet.to_bytes(), task.output.name)  # it spares reading most photos
-        if not self._copy(trial, others, OwnWords()):
+        if task not in self._outdated and not self._copy(trial, others, OwnWords()):
             return False
         words = find_own_words(unsealed(task.source, work.key).read())
-        if is_changed := self._copy(packet, others, words):
-            _require_not_read_only(task.output.path)
-            self._save(task, packet)
-        return is_changed
+        if not self._copy(packet, others, words):
+            self._ledger.add(task.source, task.fingerprint, task.output)
+            return False
+        if words.has_description and not (packet.settings or {}).get("edited"):
+            packet.remove_our_description()
+        _require_not_read_only(task.output.path)
+        self._save(task, packet)
+        return True
 
     def _read_others(self, work: Captioning, task: Task) -> dict[OtherSidecar, Packet]:
         return {
@@ -139,34 +201,16 @@ class Sidecars(FilePerInput[Captioning]):
             for other in self._others.get(task.output.path, ())
         }
 
-    def _filled(self, work: Captioning, task: Task, outcome: Outcome) -> Packet | None:
-        """What the sidecar is to hold, or None if it stays as it is."""
-        # Read again, since hours may have passed in which someone edited them.
-        packet = self._open(work, task)
-        if packet is None or not outcome.caption.caption:
-            return None
-        others = self._read_others(work, task)
-        if not self.policy.overwrite:
-            holders = [x for x, theirs in others.items() if _outranks(theirs, outcome)]
-            if holders or outcome.results["own words"].has_alt_text:
-                self._require_resume(holders[0].place if holders else "the photo itself")
-                if task.exists or not (holders and holders[0].is_named_for_ciphertext):
-                    return None
-                # No program finds it under that name, so its content goes to the right one.
-                packet = others.pop(holders[0])
-                self._copy(packet, others, outcome.results["own words"])
-                return packet
-            if _outranks(packet, outcome):
-                log.info(f"{task.output.name}: holds a correction that the index lacks. It stays.")
-                return None
+    def _fill(
+        self, work: Captioning, packet: Packet, others: dict[OtherSidecar, Packet], outcome: Outcome
+    ) -> None:
         if takes_copies(packet):
             self._copy(packet, others, outcome.results["own words"])
         settings = work.settings | {"input": outcome.digest}
         settings |= {"edited": True} if outcome.caption.edited else {}
         has_description = any(theirs.description for theirs in others.values())
         has_description |= outcome.results["own words"].has_description
-        packet.describe(outcome.caption.caption, settings, has_description)
-        return packet
+        packet.describe(outcome.caption.caption or "", settings, has_description)
 
     def _copy(self, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords) -> bool:
         """Give `packet` what it would hide. Sealed words go only to a folder that was named."""
@@ -183,26 +227,40 @@ class Sidecars(FilePerInput[Captioning]):
             self.report.kept_words = True
             raise VeilcapError(f"{holder} has alt text already. Pass --resume to keep it.")
 
-    def _open(self, work: Captioning, task: Task) -> Packet | None:
-        """The sidecar to add alt text to; None if it has some that stays."""
-        target = task.output.path
-        if not task.exists:
-            return Packet(b"", target)
-        packet = Packet.read(task.output)
-        if packet.alt_text and self.policy.resume:
-            if packet.is_correction and not work.known:
-                return None
-            _require_same(target, made := packet.settings or work.settings, work.settings)
-            if work.known:
-                is_current = packet.alt_text == shorten(work.known[task.source])
-            else:
-                is_current = bool(Fingerprint(digest=made.get("input")).renewed(task.source))
-            if is_current or not packet.is_ours:
-                return None
-        elif packet.alt_text and not self.policy.overwrite:
-            self._require_resume(target)
-        _require_not_read_only(target)
-        return packet
+    def _keeps_alt_text(self, work: Captioning, task: Task, packet: Packet) -> bool:
+        """Whether the sidecar has alt text that stays, and so needs no caption."""
+        if not packet.alt_text or self.policy.overwrite:
+            return False
+        self._require_resume(task.output.path)
+        if work.known or not packet.is_correction:
+            _require_same(task.output.path, packet.settings or work.settings, work.settings)
+        if not packet.is_ours:
+            return True
+        if not self._has_changed(task, packet):
+            return not work.known or _holds(packet, work.known[task.source])
+        if self._is_only_copy(packet):
+            self.report.kept_words = True
+            raise VeilcapError(
+                f"has changed since {task.output.name} got a person's correction, which may be of "
+                "another picture. The sidecar stays as it is. If its text still fits, publish "
+                "from an index that has that correction. If not, move the sidecar away."
+            )
+        return False
+
+    def _has_changed(self, task: Task, packet: Packet) -> bool:
+        """Whether the photo has, since a job wrote `packet`. One that is offloaded has not."""
+        if self._ledger.is_current(task.source, task.output):
+            return False
+        before = Fingerprint(digest=(packet.settings or {}).get("input"))
+        return not before.renewed(task.source) and not is_placeholder(task.source)
+
+    def _is_only_copy(self, packet: Packet) -> bool:
+        """Whether it holds a correction that no index is known to have."""
+        return packet.is_correction and packet.caption not in self._in_index
+
+
+def _holds(packet: Packet, caption: str) -> bool:
+    return packet.caption in written_forms(caption)
 
 
 def _require_not_read_only(place: Place) -> None:

@@ -11,7 +11,9 @@ from PIL.ExifTags import Base as Tag
 
 from veilcap.base.errors import VeilcapError
 from veilcap.media.metadata_blocks import Blocks, read_blocks
+from veilcap.media.stock_comments import is_stock
 from veilcap.media.xmp import (
+    COMMENT,
     DESCRIPTION,
     IMAGE_DESCRIPTION,
     Packet,
@@ -22,6 +24,7 @@ from veilcap.media.xmp import (
 from veilcap.media.xmp_copies import copy_into, of_the_subject
 
 _DC, _PHOTOSHOP = "http://purl.org/dc/elements/1.1/", "http://ns.adobe.com/photoshop/1.0/"
+_IPTC_CORE = "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/"
 _TITLE = Property("dc", _DC, "title", "Alt")
 _KEYWORDS = Property("dc", _DC, "subject", "Bag")
 _CREATOR = Property("dc", _DC, "creator", "Seq")
@@ -32,6 +35,7 @@ _POSITION = "http://ns.adobe.com/exif/1.0/GPS"
 # The XMP property for each older field.
 _FROM_EXIF = {
     Tag.ImageDescription: IMAGE_DESCRIPTION,
+    Tag.XPSubject: IMAGE_DESCRIPTION,
     Tag.XPComment: IMAGE_DESCRIPTION,
     Tag.UserComment: IMAGE_DESCRIPTION,
     Tag.XPTitle: _TITLE,
@@ -43,26 +47,35 @@ _FROM_EXIF = {
 }
 _FROM_IPTC = {  # by the number of the dataset in record 2
     5: _TITLE,
+    10: Property("photoshop", _PHOTOSHOP, "Urgency"),
+    15: Property("photoshop", _PHOTOSHOP, "Category"),
+    20: Property("photoshop", _PHOTOSHOP, "SupplementalCategories", "Bag"),
     25: _KEYWORDS,
     40: Property("photoshop", _PHOTOSHOP, "Instructions"),
     80: _CREATOR,
+    85: Property("photoshop", _PHOTOSHOP, "AuthorsPosition"),
     90: Property("photoshop", _PHOTOSHOP, "City"),
-    92: Property("Iptc4xmpCore", "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/", "Location"),
+    92: Property("Iptc4xmpCore", _IPTC_CORE, "Location"),
     95: Property("photoshop", _PHOTOSHOP, "State"),
+    100: Property("Iptc4xmpCore", _IPTC_CORE, "CountryCode"),
     101: Property("photoshop", _PHOTOSHOP, "Country"),
+    103: Property("photoshop", _PHOTOSHOP, "TransmissionReference"),
     105: Property("photoshop", _PHOTOSHOP, "Headline"),
     110: Property("photoshop", _PHOTOSHOP, "Credit"),
     115: Property("photoshop", _PHOTOSHOP, "Source"),
     116: _RIGHTS,
     120: IMAGE_DESCRIPTION,
+    122: Property("photoshop", _PHOTOSHOP, "CaptionWriter"),
 }
-_FROM_PNG = {
-    "Description": IMAGE_DESCRIPTION,
-    "Title": _TITLE,
-    "Author": _CREATOR,
-    "Copyright": _RIGHTS,
+_FROM_PNG = {  # by keyword in lower case, since ImageMagick writes "comment"
+    "description": IMAGE_DESCRIPTION,
+    "comment": IMAGE_DESCRIPTION,
+    "title": _TITLE,
+    "author": _CREATOR,
+    "copyright": _RIGHTS,
 }
-_WINDOWS_TAGS = (Tag.XPComment, Tag.XPTitle, Tag.XPKeywords, Tag.XPAuthor)  # in UTF-16
+# These are in UTF-16.
+_WINDOWS_TAGS = (Tag.XPComment, Tag.XPSubject, Tag.XPTitle, Tag.XPKeywords, Tag.XPAuthor)
 _EXIF_DATES = (Tag.DateTimeOriginal, Tag.DateTimeDigitized)
 
 
@@ -73,14 +86,16 @@ class OwnWords(NamedTuple):
 
 
 def find_own_words(data: bytes) -> OwnWords:
-    """In XMP, EXIF, IPTC or a PNG's text. Damaged metadata holds none, and fails no photo."""
+    """In XMP, EXIF, IPTC, comments or a PNG's text. Damaged metadata fails no photo."""
     blocks = read_blocks(data)
     packet = _packet(blocks)
-    texts: dict[Property, list[str]] = defaultdict(list)
-    for wanted, text in _older_fields(blocks):
-        if text := text.strip("\0 \t\r\n"):
-            texts[wanted].append(text)
-    older = {x.key: new_property(x, list(dict.fromkeys(found))) for x, found in texts.items()}
+    texts = _older_texts(blocks)
+    older = {wanted.key: new_property(wanted, found) for wanted, found in texts.items()}
+    # XMP has room for one description, so any further ones become its comment.
+    if descriptions := texts.get(IMAGE_DESCRIPTION):
+        shown = packet.description or descriptions[0]
+        if further := [text for text in descriptions if text != shown]:
+            older[COMMENT.key] = new_property(COMMENT, ["\n".join(further)])
     has_description = bool(packet.description or IMAGE_DESCRIPTION in texts)
     has_description |= bool(_exif_text(blocks, Tag.XPTitle).strip("\0 "))  # Windows shows it as one
     together = Packet(b"", "")
@@ -120,6 +135,16 @@ def _to_repeat(packet: Packet) -> Properties:
     return {key: value for key, value in properties.items() if not key.startswith(_POSITION)}
 
 
+def _older_texts(blocks: Blocks) -> dict[Property, list[str]]:
+    """What people wrote outside XMP, by the property that stands for it, and each text once."""
+    texts: dict[Property, list[str]] = defaultdict(list)
+    for wanted, padded in _older_fields(blocks):
+        text = padded.strip("\0 \t\r\n")
+        if text and not (wanted == IMAGE_DESCRIPTION and is_stock(text)):
+            texts[wanted].append(text)
+    return {wanted: list(dict.fromkeys(found)) for wanted, found in texts.items()}
+
+
 def _older_fields(blocks: Blocks) -> Iterator[tuple[Property, str]]:
     for number, value in _iptc_datasets(blocks.iptc):
         if number in _FROM_IPTC:
@@ -128,8 +153,11 @@ def _older_fields(blocks: Blocks) -> Iterator[tuple[Property, str]]:
         text = _exif_text(blocks, tag)
         for part in text.split(";") if wanted.container in ("Bag", "Seq") else [text]:
             yield wanted, part
+    png_text = {keyword.lower(): text for keyword, text in blocks.png_text.items()}
     for keyword, wanted in _FROM_PNG.items():
-        yield wanted, blocks.png_text.get(keyword, "")
+        yield wanted, png_text.get(keyword, "")
+    for comment in blocks.comments:
+        yield IMAGE_DESCRIPTION, _decoded(comment)
 
 
 def _iptc_datasets(data: bytes) -> Iterator[tuple[int, bytes]]:

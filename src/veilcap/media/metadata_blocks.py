@@ -23,6 +23,7 @@ class Blocks:
     xmp: bytes = b""
     iptc: bytes = b""
     png_text: dict[str, str] = field(default_factory=dict)
+    comments: list[bytes] = field(default_factory=list)  # of a JPEG, a GIF or a JPEG 2000
 
 
 def read_blocks(data: bytes) -> Blocks:
@@ -51,6 +52,10 @@ def _read_image(image: Image.Image, blocks: Blocks) -> None:
         blocks.png_text = getattr(image, "text", {})
     with suppress(Exception):
         _read_exif(image.getexif(), blocks)
+    # A JPEG may have several comments, of which `info` holds only the last.
+    blocks.comments = [text for marker, text in getattr(image, "applist", ()) if marker == "COM"]
+    if not blocks.comments and isinstance(comment := image.info.get("comment"), bytes):
+        blocks.comments = [comment]
     blocks.xmp = image.info.get("xmp") or _png_profile(blocks, "xmp")
     blocks.iptc = image.info.get("photoshop", {}).get(_IPTC_RESOURCE, b"")
     blocks.iptc = blocks.iptc or _iptc_within(_png_profile(blocks, "iptc"))

@@ -46,10 +46,8 @@ ALT_TEXT = Property(
 )
 DESCRIPTION = Property("dc", "http://purl.org/dc/elements/1.1/", "description", "Alt")
 IMAGE_DESCRIPTION = Property("tiff", "http://ns.adobe.com/tiff/1.0/", "ImageDescription", "Alt")
-_OTHER_DESCRIPTIONS = (  # programs show these if there is no `dc:description`
-    IMAGE_DESCRIPTION,
-    Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment"),
-)
+COMMENT = Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment", "Alt")
+_OTHER_DESCRIPTIONS = (IMAGE_DESCRIPTION, COMMENT)  # shown if there is no `dc:description`
 _DATES = (
     Property("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal"),
     Property("photoshop", "http://ns.adobe.com/photoshop/1.0/", "DateCreated"),
@@ -63,6 +61,12 @@ def shorten(text: str) -> str:
         return text
     words = text[:MAX_ALT_TEXT].rpartition(" ")[0]
     return (words or text[: MAX_ALT_TEXT - 1]) + "…"
+
+
+def written_forms(caption: str) -> tuple[str, str]:
+    """What `Packet.caption` may be once `caption` is written: the whole of it, or its start."""
+    caption = _NOT_XML.sub("", caption)
+    return caption.strip(), shorten(caption).strip()
 
 
 def _digest(text: str) -> str:
@@ -142,6 +146,15 @@ class Packet:
         return self.is_ours and bool((self.settings or {}).get("edited"))
 
     @property
+    def caption(self) -> str:
+        """The alt text, or the description if that is a job's uncut caption."""
+        return self._get(DESCRIPTION) if self._has_our_description else self.alt_text
+
+    @property
+    def _has_our_description(self) -> bool:
+        return (self.settings or {}).get("description") == _digest(self._get(DESCRIPTION))
+
+    @property
     def copied(self) -> dict[str, str]:
         """A digest of each property that a job copied here, by its key, to notice an edit."""
         with suppress(ValueError, RecursionError):
@@ -179,18 +192,36 @@ class Packet:
     def describe(self, caption: str, settings: dict[str, Any], is_described: bool = False) -> None:
         """Set the alt text; and the description too, unless the photo has one anywhere."""
         caption = _NOT_XML.sub("", caption)
-        ours = (self.settings or {}).get("description") == _digest(self._get(DESCRIPTION))
         elsewhere = (self._get(x, any_language=True) for x in _OTHER_DESCRIPTIONS)
         if is_described or any(elsewhere):
-            if ours and self._get(DESCRIPTION) == self._get(DESCRIPTION, any_language=True):
-                self.remove(DESCRIPTION)  # programs would show it in place of theirs
-        elif ours or not self.description:
+            self.remove_our_description()  # programs would show it in place of theirs
+        elif self._has_our_description or not self.description:
             self._set(DESCRIPTION, caption)
             settings = settings | {"description": _digest(caption.strip())}  # to notice an edit
         self._set(ALT_TEXT, shorten(caption))
         settings = settings | {"alt text": _digest(self.alt_text)}
         self.remove(_MADE_WITH)
         self._add(_MADE_WITH, escape(json.dumps({"version": VERSION, **settings})))
+
+    def remove_our_description(self) -> None:
+        """Unless a person has edited it."""
+        is_only_text = self._get(DESCRIPTION) == self._get(DESCRIPTION, any_language=True)
+        if self._has_our_description and is_only_text:
+            self.remove(DESCRIPTION)
+
+    def remove_our_caption(self) -> None:
+        """A job's unedited texts go. People's edits and translations stay."""
+        unedited = [ALT_TEXT] if self.is_ours else []
+        unedited += [DESCRIPTION] if self._has_our_description else []
+        for wanted in unedited:
+            for languages in filter(None, map(_languages, self._elements(wanted))):
+                for item in _defaults(languages):
+                    languages.removeChild(item)
+            if self._get(wanted) == self._get(wanted, any_language=True):
+                self.remove(wanted)
+        # Copies that our texts had replaced would now pass for ones that a person deleted.
+        if replaced := self.copied.keys() & {wanted.key for wanted in unedited}:
+            self.copied = {key: x for key, x in self.copied.items() if key not in replaced}
 
     def to_bytes(self) -> bytes:
         return "".join(_serialise(node) + "\n" for node in self._document.childNodes).encode()
