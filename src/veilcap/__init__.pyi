@@ -37,6 +37,12 @@ from .jobs.library import build_index as build_index
 from .jobs.library import correct_index as correct_index
 from .jobs.library import publish_index as publish_index
 from .jobs.library import rescue_index as rescue_index
+from .jobs.rekeying import rekey_vault as rekey_vault
+from .jobs.vault_commands import list_vault as list_vault
+from .jobs.vault_commands import move_in_vault as move_in_vault
+from .jobs.vault_commands import remove_from_vault as remove_from_vault
+from .jobs.vault_commands import repair_vault as repair_vault
+from .jobs.vault_commands import verify_vault as verify_vault
 from .metrics import Scores as Scores
 from .metrics import compare as compare
 from .models.encoder_decoder.decoders import register_decoder as register_decoder

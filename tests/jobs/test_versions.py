@@ -11,8 +11,8 @@ import pytest
 
 import veilcap
 from veilcap import AgeKey, VeilcapError
+from veilcap.ciphers.names import OutputName, original_name
 from veilcap.jobs.converting import job
-from veilcap.jobs.converting.names import OutputName, original_name
 
 KEY = AgeKey.generate()
 SIDECARS = ["a.JPG.xmp", "a.xmp", "a.json", "a.AAE", "a.txt", "a.JPG.supplemental-metadata.json"]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from veilcap.base.errors import FatalError, FormatError, VeilcapError
 from veilcap.base.files import StrPath, write_atomic
@@ -52,7 +52,7 @@ class Conversion(ABC):
     # Those of the files that it takes from folders. None stands for all ciphertexts.
     suffixes: frozenset[str] | None = None
     takes_hidden = False
-    output_suffix: str | None = None  # if it would otherwise take its own outputs
+    output_suffix: ClassVar[str | None] = None  # if it would otherwise take its own outputs
     is_sealing = False  # its outputs may become the only copy of its inputs
     is_secret = False  # whether all of its outputs are
 
@@ -65,6 +65,11 @@ class Conversion(ABC):
     def notices(self) -> list[str]:
         """What a user should know before it runs."""
         return []
+
+    @property
+    def may_replace(self) -> bool:
+        """Whether an edited sidecar can take the place of its earlier output."""
+        return True
 
     @property
     def opens_with(self) -> CipherKey | None:

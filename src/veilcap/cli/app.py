@@ -25,6 +25,7 @@ from veilcap.cli import (
     serve,
     study,
     train,
+    vault,
 )
 from veilcap.text.printing import printable_lines
 
@@ -52,6 +53,7 @@ app.command()(train.recipes)
 app.command()(keygen.keygen)
 app.command()(cipher.encrypt)
 app.command()(cipher.decrypt)
+app.add_typer(vault.app, name="vault")
 app.command()(cipher.arrays)
 app.command()(audit.lens)
 app.command()(audit.audit)

@@ -28,6 +28,17 @@ def encrypt(
             "--recipient", metavar="age1...", help="Encrypt for this public key. May be repeated."
         ),
     ] = None,
+    under: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="File the inputs in this folder of the output."),
+    ] = None,
+    visible_names: Annotated[
+        bool,
+        typer.Option(
+            "--visible-names",
+            help="Write a/b.jpg as a/b.jpg.age, and no vault. The store then sees names and sizes.",
+        ),
+    ] = False,
     size: Annotated[
         str | None,
         typer.Option(
@@ -48,9 +59,10 @@ def encrypt(
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Encrypt files. Each output bears its input's name, and the cipher's suffix.
+    """Encrypt files into a vault, which hides their names, or add them to one.
 
-    With --resume, a file that has changed is sealed beside its earlier ciphertext, which stays.
+    A file that has changed is sealed beside its earlier version, which stays. A folder of NAME.age
+    files keeps that layout, and the research ciphers always show names.
     """
     from veilcap.jobs.converting.commands import encrypt_files
 
@@ -59,6 +71,8 @@ def encrypt(
         output,
         key=key,
         recipients=recipients or (),
+        under=under,
+        visible_names=visible_names,
         size=size,
         regions=regions,
         include_encrypted=include_encrypted,
@@ -78,7 +92,7 @@ def decrypt(
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Decrypt ciphertexts to owner-only files."""
+    """Decrypt a vault, a part of one, or ciphertexts to owner-only files."""
     from veilcap.jobs.converting.commands import decrypt_files
 
     report = decrypt_files(

@@ -1,7 +1,6 @@
 """`veilcap data`."""
 
 import json
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,7 +10,7 @@ from veilcap.cli.model_options import DecryptKey
 
 
 def data(
-    path: Annotated[Path, typer.Argument(help="A data set's folder, or its caption file.")],
+    path: Annotated[str, typer.Argument(help="A data set's folder, or its caption file.")],
     images: Images = None,
     read: Read = None,
     key: DecryptKey = None,

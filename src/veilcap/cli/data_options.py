@@ -4,13 +4,12 @@ Take `images: Images = None` and `read: Read = None`, then call
 `read_dataset(path, images, options=ReadOptions.parse(read))`.
 """
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 Images = Annotated[
-    Path | None,
+    str | None,  # `Path` would turn s3://a into s3:/a
     typer.Option(
         "--images",
         metavar="DIR",

@@ -15,11 +15,19 @@ def keygen(
         typer.Option(
             metavar="age|drpe|NAME",
             help="age keeps files secret. drpe, blocks, pixelwise, chaos and plug-ins are for "
-            "research, and not secure. The flags after --passphrase imply drpe.",
+            "research, and not secure. The flags after --post-quantum imply drpe.",
         ),
     ] = None,
     passphrase: Annotated[
         bool, typer.Option("--passphrase", help="Ask for a passphrase that protects the key.")
+    ] = False,
+    post_quantum: Annotated[
+        bool,
+        typer.Option(
+            "--post-quantum",
+            help="Make an age key that is meant to withstand quantum computers. The age program "
+            "takes it from version 1.3 on.",
+        ),
     ] = False,
     transform: Annotated[str | None, TRANSFORM] = None,
     parameters: Parameters = None,
@@ -58,4 +66,6 @@ def keygen(
     chosen = implied if cipher is None else cipher_named(cipher)
     if passphrase:
         given["passphrase"] = True
+    if post_quantum:
+        given["post_quantum"] = True
     typer.echo(chosen.make_key_file(keyfile, **given))

@@ -24,7 +24,7 @@ EncoderData = Annotated[
     ),
 ]
 DATA = typer.Option("--data", metavar="PATH", help="A data set's folder or caption file.")
-Data = Annotated[Path, DATA]
+Data = Annotated[str, DATA]  # `Path` would turn s3://a into s3:/a
 DecryptKey = Annotated[
     Path | None,
     typer.Option("--key", metavar="KEYFILE", help="Decrypt ciphertexts in memory."),

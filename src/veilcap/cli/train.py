@@ -31,7 +31,7 @@ def train(
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A name, or a TOML file.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder.")],
     more_photos: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
-    data: Annotated[Path | None, DATA] = None,
+    data: Annotated[str | None, DATA] = None,
     teacher: Annotated[
         str | None, typer.Option(metavar="M", help="The model that labels --photos.")
     ] = None,

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from veilcap.storage.sources import Source
+from veilcap.storage.url import Place
 
 Split = Literal["train", "dev", "test"]
 SPLITS: tuple[Split, ...] = ("train", "dev", "test")
@@ -53,7 +53,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Dataset:
-    path: Path
+    path: Place
     layout: str
     examples: tuple[Example, ...]
     problems: tuple[Problem, ...] = ()
@@ -61,7 +61,7 @@ class Dataset:
     seeded: tuple[Split, ...] = ()  # the splits that veilcap drew, since the set had none
     files: tuple[str, ...] = ()  # where the captions came from
     listed: tuple[int, int] = (0, 0)  # photos and captions in those files, usable or not
-    read_from: tuple[Path, ...] = ()  # every file of captions or splits
+    read_from: tuple[Place, ...] = ()  # every file of captions or splits
 
     def split(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.split == name]

@@ -10,7 +10,8 @@ from veilcap.datasets.discovery import Found
 from veilcap.datasets.items import Item
 from veilcap.datasets.matching import Match, PhotoIndex
 from veilcap.datasets.names import is_original, is_photo_name, split_suffixes
-from veilcap.storage.finding import walk
+from veilcap.storage.finding import names_under
+from veilcap.storage.places import address
 from veilcap.storage.sources import Source
 
 
@@ -18,8 +19,9 @@ def widen(index: PhotoIndex, items: list[Item], found: Found) -> PhotoIndex:
     """Captions in a folder of their own, such as `annotations`, have their photos next door."""
     if not all(map(is_original, index.photos)) or all(item.entry.source for item in items):
         return index
-    root = Path(os.path.abspath(index.root)).parent  # noqa: PTH100 (`resolve` would follow links)
-    wider = PhotoIndex(root, walk(root, depth=2))
+    # Not by `resolve`, which would follow links.
+    root = (Path(address(index.root)) if isinstance(index.root, Path) else index.root).parent
+    wider = PhotoIndex(root, names_under(root, depth=2))
     if not any(wider.find(item.name).files for item in items):
         return index
     found.notices.append(f"{index.root} holds no photos, so they are taken from {root}")
@@ -74,6 +76,8 @@ def _outside(item: Item) -> Source | None:
     if written == item.entry.name and not written.startswith("."):
         return None
     listing = item.listing
+    if not isinstance(listing.context.root, Path):  # nothing in a vault leads out of it
+        return None
     path = os.path.normpath(listing.context.root / listing.folder / written.replace("\\", "/"))
     is_photo = is_photo_name(path) and os.path.isfile(path)  # noqa: PTH113 (this never raises)
     return Source(item.name, Path(path)) if is_photo else None
@@ -91,7 +95,7 @@ def _note_unclaimed(
 ) -> None:
     claimed = {file for match in matches for file in match.files}
     claimed |= {
-        Path(os.path.relpath(str(source.path), index.root)).as_posix()
+        Path(os.path.relpath(str(source.path), str(index.root))).as_posix()
         for source in known
         if source and source.size is None
     }

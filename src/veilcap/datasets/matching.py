@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers import plain_name
@@ -16,6 +15,7 @@ from veilcap.datasets.names import (
     split_suffixes,
 )
 from veilcap.storage.sources import HEAD_BYTES, Source
+from veilcap.storage.url import Place
 from veilcap.text.printing import printable
 
 _COCO_NAME = re.compile(r"(?:^|/)(?:COCO_[a-z]+\d{4}_)?(0\d{11})\.[^/]+$")
@@ -53,7 +53,7 @@ class Match:
 class PhotoIndex(NameIndex):
     """The files under one folder, which may have been moved or converted."""
 
-    def __init__(self, root: Path, files: list[str]) -> None:
+    def __init__(self, root: Place, files: list[str]) -> None:
         super().__init__(files)
         self.root, self.photos = root, list(filter(is_photo_name, files))
         self._photo_folders = {fold(file).split("/")[-2] for file in self.photos if "/" in file}

@@ -4,7 +4,6 @@ import gc
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
@@ -18,8 +17,10 @@ from veilcap.datasets.locating import locate, widen
 from veilcap.datasets.matching import PhotoIndex
 from veilcap.datasets.options import ReadOptions
 from veilcap.metrics.checks import name_some
-from veilcap.storage.finding import walk
+from veilcap.storage.finding import names_under
 from veilcap.storage.sources import Source
+from veilcap.storage.url import Place, Url
+from veilcap.vault.locating import VaultLocator
 
 logger = logging.getLogger(__name__)
 
@@ -78,23 +79,24 @@ def gather(
     key: CipherKey | None = None,
 ) -> Dataset:
     """`read_dataset` without logging. The result has no examples if no photo can be used."""
-    path = Path(path)
-    if not path.exists():
-        raise VeilcapError(f"{path}: no such file or folder")
+    locator = VaultLocator(key)
+    place = _data_place(path, locator)
+    if not place.exists():
+        raise VeilcapError(f"{place}: no such file or folder")
     index = None
     if images is not None and need_photos:
-        if not Path(images).is_dir():
+        if not (folder := _data_place(images, locator)).is_dir():
             raise VeilcapError(f"{images}: no such folder (given as --images)")
-        index = PhotoIndex(Path(images), walk(Path(images)))
-    context = ReadContext(path if path.is_dir() else path.parent, options, not need_photos, key)
-    if path.is_dir():
-        files = context.plainly(walk(path))
+        index = PhotoIndex(folder, names_under(folder))
+    context = ReadContext(place if place.is_dir() else place.parent, options, not need_photos, key)
+    if place.is_dir():
+        files = context.plainly(names_under(place))
         found = discover_folder(files, index, context)
     else:
-        files = context.plainly(walk(context.root, depth=0) if need_photos else [])
-        found = discover_file(context.plainly([path.name])[0], files, context)
+        files = context.plainly(names_under(context.root, depth=0) if need_photos else [])
+        found = discover_file(context.plainly([place.name])[0], files, context)
     items = collect(found.listings)
-    _check_captions(items, path, found)
+    _check_captions(items, place, found)
 
     seeded: tuple[Split, ...] = ()
     if not need_photos:
@@ -102,8 +104,8 @@ def gather(
     else:
         moved = index is not None
         if index is None:
-            if not path.is_dir() and not all(item.entry.source for item in items):
-                files = walk(context.root)
+            if not place.is_dir() and not all(item.entry.source for item in items):
+                files = names_under(context.root)
             index = widen(PhotoIndex(context.root, files), items, found)
         photos = locate(items, index, found, moved=moved)
         apply_given_splits(items, context, found)
@@ -112,7 +114,7 @@ def gather(
         if reason and file.lower().endswith(_TABLE_SUFFIXES):
             found.notices.append(f"passed over {reason}")
     return Dataset(
-        path,
+        place,
         " + ".join(dict.fromkeys(listing.layout for listing in found.listings)),
         tuple(examples),
         tuple(found.problems),
@@ -124,7 +126,14 @@ def gather(
     )
 
 
-def _check_captions(items: list[Item], path: Path, found: Found) -> None:
+def _data_place(given: StrPath, locator: VaultLocator) -> Place:
+    place = locator.locate(given)
+    if isinstance(place, Url) and not place.is_secret:
+        raise VeilcapError(f"{place}: a data set is read from a disk, or from a vault with --key")
+    return place
+
+
+def _check_captions(items: list[Item], path: Place, found: Found) -> None:
     """Take over the readers' findings, and refuse a data set without a single caption."""
     for listing in found.listings:
         found.problems += listing.problems

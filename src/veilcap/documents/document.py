@@ -79,6 +79,8 @@ class Document:
     @property
     def is_secret(self) -> bool:
         """Whether a key opens it. All that is made from it is then secret too."""
+        if isinstance(self._content, Source) and self._content.is_secret:
+            return True
         return self._key is not None and self.is_file and cipher_of(self.stored()) is not None
 
     def fetch(self, under: int) -> None:

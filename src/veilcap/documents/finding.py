@@ -15,6 +15,7 @@ from veilcap.documents.document import Content
 from veilcap.media.decoding import Photo
 from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
+from veilcap.vault.locating import VaultLocator
 
 Inputs = Photo | SealedField | Iterable[Photo | SealedField]
 
@@ -28,13 +29,16 @@ class Item(NamedTuple):
     known: Mapping[str, Any] | None = None  # the results of steps that ran earlier, by their names
 
 
-def as_items(inputs: Inputs) -> list[Item]:
-    """An item for each input, and for each file in a folder."""
+def as_items(inputs: Inputs, key: object = None) -> list[Item]:
+    """An item for each input, and for each file in a folder, or in a vault that `key` opens."""
+    locator = VaultLocator(key)
     single = (str, os.PathLike, bytes, Image.Image, np.ndarray, SealedField)
     items: list[Item] = []
     for index, given in enumerate([inputs] if isinstance(inputs, single) else inputs):
         if isinstance(given, str | os.PathLike):
-            items += [Item(s.name, s) for s in find_sources([given], INPUT_SUFFIXES)]
+            items += [
+                Item(s.name, s) for s in find_sources([given], INPUT_SUFFIXES, locator=locator)
+            ]
         else:
             items.append(Item(f"input {index}", given))
     return named_apart(items)

@@ -21,8 +21,9 @@ from veilcap.index.lineages import Successions, lineage_of, reattach
 from veilcap.index.results import store_results
 from veilcap.media.decoding import Within, as_pixels, encode_picture
 from veilcap.media.signature import turns
-from veilcap.storage.places import address, is_missing
+from veilcap.storage.places import Locator, address, is_missing
 from veilcap.storage.sources import Fingerprint, Source
+from veilcap.vault.locating import VaultLocator
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +88,7 @@ class Finding(NamedTuple):
 class Catalogue:
     def __init__(self, database: Database, key: CipherKey | None = None) -> None:
         self.database, self._key = database, key
+        self.locator = VaultLocator(key)
         self._successions = Successions(database, ())
 
     def known(self) -> dict[str, Known]:
@@ -162,7 +164,7 @@ class Catalogue:
                 self._successions.join_exact(connection, picture, previous)
             elif self._successions.carry_over(connection, picture, previous, has_thumbnail):
                 log.info(f"{file.name}: shows the same picture as before, and keeps its caption.")
-            _drop_origins(connection, file, picture)
+            _drop_origins(connection, file, picture, self.locator)
         for file, picture in found:
             _add_file(connection, file, picture)
 
@@ -196,14 +198,14 @@ def _drop_pictures(connection: Connection, which: str) -> None:
         reattach(connection, lineage)
 
 
-def _drop_origins(connection: Connection, file: File, picture: int) -> None:
+def _drop_origins(connection: Connection, file: File, picture: int, locator: Locator) -> None:
     """Where a picture was before it moved to this file."""
     query = f"SELECT place, location FROM {FILES} WHERE lineage = ? AND place != ? LIMIT ?"
     values = lineage_of(connection, picture), file.place, _COPIES
     for place, location in connection.execute(query, values).fetchall():
         # One location at two places is a URL whose signature was renewed.
         is_renewed = from_blob(location) == file.location and place[:32] != file.place[:32]
-        if is_renewed or is_missing(from_blob(location)):
+        if is_renewed or is_missing(from_blob(location), locator):
             connection.execute("DELETE FROM files WHERE place = ?", [place])
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -11,6 +11,7 @@ import sqlcipher3
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.ciphers.contract import CipherKey
+from veilcap.index.keys import IndexKey, candidates, for_new_index
 
 Connection = Any
 
@@ -19,15 +20,28 @@ _LONGEST_WAIT = 60  # seconds, for another program's transaction
 _IN_MEMORY = "file::memory:"
 
 
-def key_of(path: Path, key: CipherKey | None) -> CipherKey | None:
-    """`key` if the file is encrypted, or is empty and so will be."""
+def key_of(path: Path, key: CipherKey | None) -> IndexKey | None:
+    """What `key` opens it with, if the file is encrypted, or is empty and so will be."""
     if not path.is_file():
         raise VeilcapError(f"{path}: is not an index file. `veilcap index` makes one.")
     with path.open("rb") as file:
         head = file.read(len(PLAIN_HEADER))
     if head not in (b"", PLAIN_HEADER) and key is None:
         raise VeilcapError(f"{path}: is an encrypted index, or no index at all. Pass --key.")
-    return None if head == PLAIN_HEADER else key
+    if head == PLAIN_HEADER or key is None:
+        return None
+    if not head:
+        return for_new_index(key)
+    # If none opens it, the caller meets the cause.
+    return next((x for x in candidates(path, key, head) if _opens(path, x)), IndexKey.of(key))
+
+
+def _opens(path: Path, key: IndexKey) -> bool:
+    with suppress(sqlcipher3.Error), closing(connect(path, key, "immutable=1")) as connection:
+        connection.execute("PRAGMA writable_schema = ON")  # or a file that was cut is refused
+        connection.execute("PRAGMA application_id").fetchall()
+        return True
+    return False
 
 
 def is_cut_within_a_page(connection: Connection, path: Path) -> bool:
@@ -49,7 +63,7 @@ def file_uri(path: str, mode: str) -> str:
     return f"file:{quote(os.fsencode(path), safe='')}?{mode}"
 
 
-def connect(path: Path | None, key: CipherKey | None, mode: str = "mode=rw") -> Connection:
+def connect(path: Path | None, key: IndexKey | None, mode: str = "mode=rw") -> Connection:
     """With no `path`, to a new database in memory."""
     address = _IN_MEMORY if path is None else file_uri(str(path.absolute()), mode)
     connection = sqlcipher3.connect(
@@ -57,7 +71,7 @@ def connect(path: Path | None, key: CipherKey | None, mode: str = "mode=rw") -> 
     )
     if key:
         connection.execute("PRAGMA cipher_log_level = NONE")
-        connection.execute(f'''PRAGMA key = "x'{key.secret_for("veilcap index").hex()}'"''')
+        connection.execute(f'PRAGMA key = "{key.literal}"')
         # Stated, so that a later default cannot lock us out.
         connection.execute("PRAGMA cipher_compatibility = 4")
     connection.execute("PRAGMA temp_store = MEMORY")  # temporary files would not be encrypted

@@ -24,6 +24,7 @@ from veilcap.index.connections import (
     key_of,
     may_write,
 )
+from veilcap.index.keys import IndexKey
 from veilcap.index.migrations import APPLICATION_ID, VERSION
 
 
@@ -35,7 +36,7 @@ class Database:
         self.path, self._key, self._turn = path, key, threading.RLock()
         self._copied_at: tuple[int, int] | None = None
         self.is_on_disk = not create or (path.exists() and path.stat().st_size > 0)
-        self.is_encrypted = key is not None
+        self.is_encrypted, self.is_borrowed = key is not None, False
         with explained(path):
             if self.is_on_disk:
                 self._connection = self._open_file()
@@ -109,6 +110,7 @@ class Database:
     def _open_file(self, create: bool = False) -> Connection:
         key = key_of(self.path, self._key)
         self.is_encrypted, self._copied_at = key is not None, None
+        self.is_borrowed = key is not None and key.is_borrowed
         if not may_write(self.path):
             return self._open_read_only(key)
         connection = connect(self.path, key)
@@ -122,7 +124,7 @@ class Database:
             connection.close()
             raise
 
-    def _open_read_only(self, key: CipherKey | None) -> Connection:
+    def _open_read_only(self, key: IndexKey | None) -> Connection:
         """A file of an earlier version stays as it is, and a copy in memory is upgraded."""
         # Version 1 has a write-ahead log. If there is none, SQLite reads it without making one
         # only on our word that it does not change.

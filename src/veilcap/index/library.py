@@ -26,8 +26,8 @@ from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
 from veilcap.steps.embedding import EmbeddingStep
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.steps.runner import Runner
-from veilcap.storage.places import locate
 from veilcap.storage.sources import Source
+from veilcap.vault.locating import VaultLocator
 
 # The least cosines of a hit, with words and with a picture. See benchmarks/search_quality.py.
 FITS, ALIKE = 0.085, 0.6
@@ -54,6 +54,7 @@ class Index:
         require_same_space(database, embedder)
         self.database, self._pipeline, self._embedder = database, pipeline, embedder
         self._vectors, self._loading = Vectors(database), threading.Lock()
+        self._locator = VaultLocator(pipeline.key)
         self._loaded_embedder: LoadedEmbedder | None = None
 
     @classmethod
@@ -172,10 +173,16 @@ class Index:
 
     def _document(self, id: int) -> tuple[Document, int]:
         """A file that still holds the picture, and its page there."""
+        with suppress(VeilcapError):
+            return self._find_document(id)
+        self._locator = VaultLocator(self._pipeline.key)  # a vault may have changed meanwhile
+        return self._find_document(id)
+
+    def _find_document(self, id: int) -> tuple[Document, int]:
         query = f"SELECT name, location, content, page FROM {FILES} WHERE id = ?"
         for name, location, content, page in self._about(id, query):
             try:
-                source = Source(from_blob(name), locate(from_blob(location)))
+                source = Source(from_blob(name), self._locator.locate(from_blob(location)))
                 document = Document(source.name, source, self._pipeline.key)
                 if at_page(document.content_hash(), page) == content:
                     return document, page
@@ -202,7 +209,7 @@ class Index:
             self.entry(like)
             rows = self.database.rows("SELECT vector FROM embeddings WHERE picture = ?", like)
             return unpack(rows[0][0]) if rows else None
-        if len(items := as_items(like)) != 1:
+        if len(items := as_items(like, self._pipeline.key)) != 1:
             raise VeilcapError(f"--like takes one picture, and got {len(items):,}")
         step = EmbeddingStep(self._embedder, loaded=self._loaded())
         [outcome] = Runner([step], self._pipeline).run(items)

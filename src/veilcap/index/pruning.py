@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from veilcap.documents.document import at_page
 from veilcap.index.catalogue import Catalogue, File, Known
 from veilcap.index.corrections import Corrections
 from veilcap.index.entries import folder_prefixes, from_blob
-from veilcap.storage.places import holds_files, is_missing
+from veilcap.storage.places import Locator, holds_files, is_missing
 from veilcap.storage.url import is_url
 from veilcap.text.printing import printable
 
@@ -28,6 +28,7 @@ def missing_locations(
     listed: Collection[File],
     folders: Sequence[str],
     with_corrected: bool,
+    locator: Locator,
 ) -> set[str]:
     """Of the files below the folders that were listed; if asked, also of corrected local ones."""
     present = {file.location for file in listed}
@@ -42,14 +43,14 @@ def missing_locations(
             or (with_corrected and file.was_corrected and not is_url(file.location))
         )
     }
-    return set(filter(is_missing, unlisted))
+    return {location for location in unlisted if is_missing(location, locator)}
 
 
-def name_missing(files: Iterable[Known]) -> None:
+def name_missing(files: Iterable[Known], locator: Locator) -> None:
     """Each by its name, unless its whole folder is gone."""
     by_folder = _by_folder(files)
     for folder, names in by_folder.items():
-        if is_url(folder) or holds_files(folder) or len(names) <= _NAMED_OF_A_FOLDER:
+        if is_url(folder) or holds_files(folder, locator) or len(names) <= _NAMED_OF_A_FOLDER:
             for name in names:
                 log.warning(f"warning: {name}: is in the index, but the file is missing.")
         else:
@@ -80,8 +81,8 @@ def prune(catalogue: Catalogue, present: Collection[File]) -> int:
     """
     locations = {file.location for file in present}
     listed = {_folder_of(file.location) for file in present if file.source.remote}
-    is_there = cache(lambda folder: folder in listed or holds_files(folder))
-    is_gone = cache(is_missing)  # a document's pages share their location
+    is_there = cache(lambda folder: folder in listed or holds_files(folder, catalogue.locator))
+    is_gone = cache(partial(is_missing, locator=catalogue.locator))  # pages share a location
     missing = {
         place: file
         for place, file in catalogue.known().items()
@@ -110,19 +111,33 @@ class _Held(NamedTuple):
 
 def forget(catalogue: Catalogue, targets: Sequence[str]) -> int:
     """Erase all that the index has of these files and folders. Returns how many files went."""
-    known, corrections = catalogue.known(), Corrections(catalogue.database)
-    kept = corrections.kept()
-    held = [_Held(x.name, x.location, x.lineage, place) for place, x in known.items()]
-    held += [_Held(*file, x.lineage, None) for x in kept for file in x.files]
+    known = catalogue.known()
+    held, kept = _held(catalogue, known), Corrections(catalogue.database).kept()
     by_label = {x.name: x.lineage for x in kept if "#earlier=" in x.name}
 
     chosen: list[_Held] = []
     for target in targets:
         labelled = [lineage for x, lineage in by_label.items() if _spelling(x) == _spelling(target)]
         chosen += [_Held(target, "", x, None) for x in labelled] or _meant_by(target, held)
+    return _erase(catalogue, known, chosen)
+
+
+def forget_locations(catalogue: Catalogue, locations: Collection[str]) -> int:
+    """`forget` for files that the index need not have."""
+    known = catalogue.known()
+    return _erase(catalogue, known, [x for x in _held(catalogue, known) if x.location in locations])
+
+
+def _held(catalogue: Catalogue, known: Mapping[str, Known]) -> list[_Held]:
+    held = [_Held(x.name, x.location, x.lineage, place) for place, x in known.items()]
+    kept = Corrections(catalogue.database).kept()
+    return held + [_Held(*file, x.lineage, None) for x in kept for file in x.files]
+
+
+def _erase(catalogue: Catalogue, known: Mapping[str, Known], chosen: Sequence[_Held]) -> int:
     gone = {x.place: known[x.place] for x in chosen if x.place}
     copies = {x.lineage: x.name for place, x in known.items() if place not in gone}
-    corrected = corrections.lineages()
+    corrected = Corrections(catalogue.database).lineages()
     names = {x.lineage: x.name for x in chosen if x.lineage in corrected}
 
     dropped = _drop(catalogue, gone, names.keys() - copies.keys())

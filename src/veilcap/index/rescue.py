@@ -25,6 +25,7 @@ from veilcap.index.connections import (
 )
 from veilcap.index.database import read_version
 from veilcap.index.hashes import Kind, add_hash, content_hash
+from veilcap.index.keys import IndexKey
 from veilcap.index.words import update_words
 
 _LAST_ROWID = 2**40
@@ -46,15 +47,15 @@ class Rescued(NamedTuple):
 
 def rescue(path: Path, output: Path, key: CipherKey | None) -> Rescued:
     """The damaged file is only read. The next `index` makes again what a model had made."""
-    key = key_of(path, key)
+    index_key = key_of(path, key)
     if os.path.lexists(output):
         raise VeilcapError(f"{output}: already exists. Choose a new name for the rescued index.")
     make_folder(output.parent)
     with tempfile.TemporaryDirectory(prefix=".veilcap-", dir=output.parent) as scratch:
-        return _rescue(path, output, key, Path(scratch))
+        return _rescue(path, output, index_key, Path(scratch))
 
 
-def _rescue(path: Path, output: Path, key: CipherKey | None, scratch: Path) -> Rescued:
+def _rescue(path: Path, output: Path, key: IndexKey | None, scratch: Path) -> Rescued:
     try:
         reader = _Reader(path, key, scratch)
     except sqlcipher3.DatabaseError as error:
@@ -77,7 +78,7 @@ def _rescue(path: Path, output: Path, key: CipherKey | None, scratch: Path) -> R
 class _Reader:
     """Reads row by row, and steps over those that lie in a damaged page."""
 
-    def __init__(self, path: Path, key: CipherKey | None, scratch: Path) -> None:
+    def __init__(self, path: Path, key: IndexKey | None, scratch: Path) -> None:
         self._path, self._key = path, key
         self.damaged: set[str] = set()
         self.connection = self._connect()

@@ -11,6 +11,7 @@ from veilcap.base.extras import require_ray, require_torch
 from veilcap.base.files import StrPath
 from veilcap.base.secrecy import secret
 from veilcap.ciphers import INPUT_SUFFIXES
+from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.finding import Item
 from veilcap.jobs.attention_maps import with_attention
 from veilcap.jobs.contract import Captioning, Job, Policy, Report
@@ -27,6 +28,7 @@ from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.steps.reporting import reported
 from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate, warn_if_remote
+from veilcap.vault.locating import VaultLocator
 
 log = logging.getLogger(__name__)
 
@@ -69,17 +71,18 @@ def caption_files(
         raise VeilcapError("--attention draws in this process. Leave out --ray.")
     if ray:
         require_ray()
+    pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
     job = CaptionJob(
         inputs,
         output,
         format,
+        key=pipeline.key,
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
         in_use=[key, lens],
         keep_uncertain=keep_uncertain,
     )
-    pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
     if attention and model == "default":
         log.warning("--attention needs an encoder-decoder model, so balanced writes the captions.")
         model = "balanced"
@@ -99,6 +102,7 @@ class CaptionJob:
         output: StrPath | None,
         output_format: str,
         *,
+        key: CipherKey | None = None,
         files_from: StrPath | None = None,
         overwrite: bool = False,
         resume: bool = False,
@@ -108,7 +112,9 @@ class CaptionJob:
         """`in_use` are the keys and other files that the work reads, which are never replaced."""
         policy = Policy(overwrite, resume, [as_path(x) for x in (files_from, *in_use)])
         place = None if output is None else locate(output)
-        sources = gather_inputs(as_list(inputs), as_path(files_from), INPUT_SUFFIXES)
+        sources = gather_inputs(
+            as_list(inputs), as_path(files_from), INPUT_SUFFIXES, locator=VaultLocator(key)
+        )
         self.job: Job[Captioning]
         self.format, self._output = output_format, place
         if output_format == "xmp":

@@ -12,9 +12,10 @@ from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import prefetch
+from veilcap.ciphers.age import AgeKey
 from veilcap.documents.document import Document, at_page
 from veilcap.documents.finding import Item, items_of
-from veilcap.index import pruning
+from veilcap.index import moving, pruning
 from veilcap.index.catalogue import Catalogue, File, Finding, Known
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
@@ -85,6 +86,20 @@ class IndexJob(Job[Indexing]):
 
     def run(self, work: Indexing) -> IndexReport:
         key = work.pipeline.key
+        self._share(key)  # before, so that nobody reads what is added and not theirs
+        self._fill(work)
+        self._share(key)
+        self.report.written = len(self._done - self._failed)
+        self.report.skipped = len(self._files.keys() - self._done - self._failed)
+        return self.report
+
+    def _share(self, key: object) -> None:
+        is_there = self._path.exists() and self._path.stat().st_size > 0
+        if isinstance(key, AgeKey) and self.sources and is_there:
+            moving.share(self._path, key, self.sources)
+
+    def _fill(self, work: Indexing) -> None:
+        key = work.pipeline.key
         with secret(key), closing(Database(self._path, key, create=True)) as database:
             if key and not database.is_encrypted:
                 raise self._not_encrypted()
@@ -95,9 +110,6 @@ class IndexJob(Job[Indexing]):
                 super().run(work)
             elif work.prune:
                 self.report.dropped += pruning.prune(catalogue, ())
-        self.report.written = len(self._done - self._failed)
-        self.report.skipped = len(self._files.keys() - self._done - self._failed)
-        return self.report
 
     def _plan(self, work: Indexing) -> list[File]:
         """Take in the files whose pictures are known, and return the others."""
@@ -113,7 +125,7 @@ class IndexJob(Job[Indexing]):
         ]
         self._has_changed = bool(changed)
         self._missing = pruning.missing_locations(
-            known, self._files.values(), work.folders, bool(changed)
+            known, self._files.values(), work.folders, bool(changed), catalogue.locator
         )
         if not changed:
             return []
@@ -185,7 +197,8 @@ class IndexJob(Job[Indexing]):
             self.report.dropped += pruning.prune(catalogue, present)
         known = catalogue.known() if self._has_changed else self._known
         if not work.prune:
-            pruning.name_missing(x for x in known.values() if x.location in self._missing)
+            missing = (x for x in known.values() if x.location in self._missing)
+            pruning.name_missing(missing, catalogue.locator)
             pruning.name_kept(catalogue, self._kept_before)
 
         passes = self._remaining_passes(known)

@@ -20,6 +20,10 @@ class Ledger:
         with suppress(OSError):  # none yet, or a home folder that cannot be written
             self._known = set((cache_folder("ledgers") / self._name).read_bytes().split())
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._known
+
     def wrote(self, source: Source, output: Source) -> bool:
         """Whether `output` is as a job left it, made from whatever was at `source`'s place."""
         return _token(source, output) in self._known

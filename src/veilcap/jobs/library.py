@@ -19,6 +19,7 @@ from veilcap.jobs.publishing import publish
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate
+from veilcap.vault.locating import VaultLocator
 
 
 def build_index(
@@ -50,11 +51,13 @@ def build_index(
     given, erased = as_list(inputs), [os.fspath(target) for target in as_list(forget)]
     listing = as_path(files_from)
     only_drops = (prune or erased) and not (given or listing) and path.exists()
-    sources = [] if only_drops else gather_inputs(given, listing, INPUT_SUFFIXES)
+    pipeline = InputPipeline.load(key)
+    locator = VaultLocator(pipeline.key)
+    sources = [] if only_drops else gather_inputs(given, listing, INPUT_SUFFIXES, locator=locator)
     job = IndexJob(sources, path, Policy(protected=[listing, as_path(key)]))
     work = Indexing(
         None if model is None else as_model_name(model),
-        InputPipeline.load(key),
+        pipeline,
         ocr=ocr,
         prune=prune,
         forget=erased,

@@ -23,9 +23,10 @@ from veilcap.steps.metadata import OwnWordsStep
 from veilcap.steps.outcomes import CaptionResult, Outcome
 from veilcap.steps.reporting import reported
 from veilcap.storage.placeholders import placeholder_of
-from veilcap.storage.places import locate, save, warn_if_remote
+from veilcap.storage.places import save, warn_if_remote
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
+from veilcap.vault.locating import VaultLocator
 
 
 def publish(
@@ -106,7 +107,8 @@ def _as_sidecars(
     key: CipherKey | None,
     keep_uncertain: bool,
 ) -> Report:
-    known = {Source(safe_name(row.hit.file), locate(row.location)): row for row in rows}
+    locator = VaultLocator(key)
+    known = {Source(safe_name(row.hit.file), locator.locate(row.location)): row for row in rows}
 
     def read(item: Item) -> Outcome:
         """The photo is read, since words of its own must not be hidden."""

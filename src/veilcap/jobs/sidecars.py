@@ -43,7 +43,8 @@ class Sidecars(FilePerInput[Captioning]):
         self._outdated: dict[Task, None] = {}  # a person's alt text stays, but the photo changed
         self._in_index: set[str] = set()  # its corrections, as sidecars would hold them
         for source in sources:
-            if folder is None and plain_name(source.path.name) != source.path.name:
+            is_sealed = source.is_secret or plain_name(source.path.name) != source.path.name
+            if folder is None and is_sealed:
                 _refuse_ciphertext(source)
 
     def _target(self, work: Captioning, source: Source) -> Place:

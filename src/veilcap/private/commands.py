@@ -9,6 +9,7 @@ from veilcap.base.arguments import Paths, as_list, as_model_name, as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require_torch
 from veilcap.base.files import StrPath
+from veilcap.ciphers import as_key
 from veilcap.jobs.captions import CaptionJob
 from veilcap.jobs.contract import Report
 from veilcap.private.client import Client
@@ -81,16 +82,18 @@ def caption_files(
     resume: bool = False,
 ) -> Report:
     """As `veilcap.caption_files`, but the three servers caption, and none of them sees a photo."""
+    loaded = as_key(key)
     job = CaptionJob(
         inputs,
         output,
         format,
+        key=loaded,
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
         in_use=[key, cluster, _client_key(cluster, identity)],
     )
-    return job.run(connect(cluster, identity).config(key))
+    return job.run(connect(cluster, identity).config(loaded))
 
 
 def demo(
@@ -108,11 +111,12 @@ def demo(
     _require_spu("private demo")
     from veilcap.private.local import demo_client
 
+    loaded = as_key(key)
     job = CaptionJob(
-        inputs, output, format, files_from=files_from, overwrite=overwrite, in_use=[key]
+        inputs, output, format, key=loaded, files_from=files_from, overwrite=overwrite, in_use=[key]
     )
     with demo_client(as_model_name(model), as_path(encoder_data)) as client:
-        return job.run(client.config(key))
+        return job.run(client.config(loaded))
 
 
 def _client_key(cluster: StrPath, identity: StrPath | None) -> Path:

@@ -44,7 +44,7 @@ class Captioner:
             prompt=self._config.prompt if prompt is None else prompt,
             ocr=ocr,
         )
-        runner, items = CaptionRunner(config, self._engine), as_items(inputs)
+        runner, items = CaptionRunner(config, self._engine), as_items(inputs, config.pipeline.key)
         outcomes = reported(runner.run(items), len(items), config.model.is_slow)
         return [outcome.caption for outcome in outcomes]
 

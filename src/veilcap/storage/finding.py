@@ -14,7 +14,7 @@ from typing import NamedTuple
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import PARTIAL_FILES, StrPath
 from veilcap.storage.placeholders import FOLDER_STUB_SUFFIX, is_placeholder, offloaded_name
-from veilcap.storage.places import locate
+from veilcap.storage.places import AS_STORED, Locator, locate
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place, Url
 
@@ -87,6 +87,7 @@ class _Wanted(NamedTuple):
     suffixes: frozenset[str]
     takes_hidden: bool = False
     takes_placeholders: bool = False  # of files that would be inputs, so that a job can name them
+    locator: Locator = AS_STORED
 
 
 def gather_inputs(
@@ -95,11 +96,12 @@ def gather_inputs(
     suffixes: frozenset[str],
     takes_hidden: bool = False,
     takes_placeholders: bool = False,
+    locator: Locator = AS_STORED,
 ) -> list[Source]:
     """Every source that the user named; in folders, the files that end in one of `suffixes`."""
     if not inputs and files_from is None:
         raise VeilcapError("no input was given. Name files or folders, or pass --files-from.")
-    wanted = _Wanted(suffixes, takes_hidden, takes_placeholders)
+    wanted = _Wanted(suffixes, takes_hidden, takes_placeholders, locator)
     sources = find_sources(inputs or [], *wanted)
     if files_from is not None:
         sources += find_listed(files_from, *wanted)
@@ -116,33 +118,58 @@ def find_sources(
     suffixes: frozenset[str],
     takes_hidden: bool = False,
     takes_placeholders: bool = False,
+    locator: Locator = AS_STORED,
 ) -> list[Source]:
     """Files as given, and each folder's files that end in one of `suffixes`."""
-    wanted = _Wanted(suffixes, takes_hidden, takes_placeholders)
-    return [source for given in inputs for source in _find(locate(given), wanted)]
+    wanted = _Wanted(suffixes, takes_hidden, takes_placeholders, locator)
+    return [source for given in inputs for source in _find(locator.locate(given), wanted)]
 
 
 def _find(place: Place, wanted: _Wanted) -> list[Source]:
-    suffixes, takes_hidden, takes_placeholders = wanted
+    suffixes, takes_hidden, takes_placeholders, locator = wanted
 
-    def has_litter(name: str) -> bool:
-        parts = (part for part in name.split("/") if part not in (".", ".."))
-        return any(is_litter(part, takes_hidden, takes_placeholders) for part in parts)
+    def picked(files: dict[str, Place]) -> list[Source]:
+        listed = _in_order(locator.opened(place, files), takes_hidden, takes_placeholders)
+        return _pick((Source(x or place.name, file) for x, file in listed.items()), place, wanted)
 
     has_suffix = place.suffix and place.name.lower().endswith(tuple(suffixes - EVERY_FILE))
     if isinstance(place, Path):
         if _is_folder(place):
             names = walk(place, None, takes_hidden, takes_placeholders)
-            found = (Source(name or place.name, place / name) for name in names)
-            return _pick(found, place, wanted)
+            return picked({name: place / name for name in names})
     # A URL with an input's suffix is taken at its word, so a long list of them costs no requests.
-    elif not (place.on_web or has_suffix) and (
-        files := {file.below: file for file in place.files() if file.below}
-    ):
-        names = sorted(files, key=_walking_order)
-        found = (Source(name, files[name]) for name in names if not has_litter(name))
-        return _pick(found, place, wanted)
+    elif not (place.on_web or has_suffix) and (files := _listing(place)):
+        return picked(files)
     return [Source(place.name, place)]  # a file, or nothing at all, which reading will report
+
+
+def names_under(folder: Place, depth: int | None = None) -> list[str]:
+    """`walk` for any place. Files that could not be listed are an error."""
+    if isinstance(folder, Path):
+        return walk(folder, depth)
+    files = _in_order(_listing(folder.as_root()))
+    for name, file in files.items():
+        if isinstance(file, Url) and file.is_fault:
+            Source(name, file).read()
+    return [name for name in files if depth is None or name.count("/") <= depth]
+
+
+def _listing(folder: Url) -> dict[str, Place]:
+    return {file.below: file for file in folder.files() if file.below}
+
+
+def _in_order(
+    files: dict[str, Place], takes_hidden: bool = False, takes_placeholders: bool = False
+) -> dict[str, Place]:
+    """And without litter, which `walk` has left out already."""
+
+    def has_litter(name: str) -> bool:
+        parts = (part for part in name.split("/") if part not in (".", ".."))
+        return any(is_litter(part, takes_hidden, takes_placeholders) for part in parts)
+
+    if all(isinstance(file, Path) for file in files.values()):
+        return files
+    return {x: files[x] for x in sorted(files, key=_walking_order) if not has_litter(x)}
 
 
 def find_listed(
@@ -150,6 +177,7 @@ def find_listed(
     suffixes: frozenset[str],
     takes_hidden: bool = False,
     takes_placeholders: bool = False,
+    locator: Locator = AS_STORED,
 ) -> list[Source]:
     """`find_sources` for a list of inputs, one a line; `-` is standard input.
 
@@ -169,16 +197,21 @@ def find_listed(
         text = line if os.path.lexists(line) else line.strip().strip('"')
         if not text:
             continue
-        path = locate(text)
-        if isinstance(path, Url) or _is_folder(path) or path.anchor or ".." in path.parts:
-            sources += _find(path, _Wanted(suffixes, takes_hidden, takes_placeholders))
+        path, place = locate(text), locator.locate(text)
+        is_relative = isinstance(path, Path) and not path.anchor and ".." not in path.parts
+        if is_relative and not (_is_folder(place) if isinstance(place, Path) else place.is_dir()):
+            sources.append(Source(Path(text).as_posix(), place))
         else:
-            sources.append(Source(path.as_posix(), path))
+            sources += _find(place, _Wanted(suffixes, takes_hidden, takes_placeholders, locator))
     return sources
 
 
 def _is_folder(path: StrPath) -> bool:
     return os.path.isdir(path)  # noqa: PTH112  (`Path.is_dir` raises where access is denied)
+
+
+def _could_not_be_listed(listed: Place) -> bool:
+    return _is_folder(listed) if isinstance(listed, Path) else listed.is_fault
 
 
 def _stands_for_input(source: Source, endings: tuple[str, ...]) -> bool:
@@ -194,7 +227,8 @@ def _pick(found: Iterable[Source], folder: Place, wanted: _Wanted) -> list[Sourc
     for source in found:
         path, name = source.path, source.path.name.lower()
         is_stub = wanted.takes_placeholders and _stands_for_input(source, endings)
-        if is_stub or name.endswith(endings) or (isinstance(path, Path) and _is_folder(path)):
+        is_whole_vault = wanted.takes_hidden and source.is_secret  # `decrypt` misses no file
+        if is_stub or is_whole_vault or name.endswith(endings) or _could_not_be_listed(path):
             sources.append(source)
         elif path.suffix and any(x.endswith(path.suffix.lower()) for x in endings):  # a.mp4.age
             others["".join(Path(name).suffixes[-2:])] += 1

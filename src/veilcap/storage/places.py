@@ -21,6 +21,20 @@ def locate(given: StrPath) -> Place:
     return connect(given) if isinstance(given, str) and is_url(given) else Path(given)
 
 
+class Locator:
+    """Finds places as their disk or store has them. One that holds a key also sees into vaults."""
+
+    def locate(self, given: StrPath) -> Place:
+        return locate(given)
+
+    def opened(self, folder: Place, files: dict[str, Place]) -> dict[str, Place]:
+        """What a user means by `files`, which lie under `folder` and go by their names there."""
+        return files
+
+
+AS_STORED = Locator()
+
+
 def inside(folder: Place, name: str) -> Place:
     """`folder / name`, for a name that came from outside, such as an object's key."""
     path = Path(name)
@@ -72,13 +86,13 @@ def existing(places: Iterable[Place]) -> dict[Place, Place]:
     return found
 
 
-def is_missing(location: str) -> bool:
+def is_missing(location: str, locator: Locator = AS_STORED) -> bool:
     """Only if its disk or store says so. A refusal or an outage proves nothing.
 
     A file that a sync service has offloaded, leaving a placeholder, is not missing.
     """
     with suppress(VeilcapError, OSError):
-        place = locate(location)
+        place = locator.locate(location)
         try:
             place.lstat() if isinstance(place, Path) else place.described()
         except (FileNotFoundError, NotADirectoryError):
@@ -88,8 +102,11 @@ def is_missing(location: str) -> bool:
     return False
 
 
-def holds_files(folder: str) -> bool:
+def holds_files(folder: str, locator: Locator = AS_STORED) -> bool:
     """False for a folder that is missing or empty, as that of an unmounted disk is."""
+    with suppress(VeilcapError, OSError):
+        if isinstance(place := locator.locate(folder), Url) and place.is_secret:
+            return True  # its vault has opened, and knows of every file
     with suppress(OSError), os.scandir(folder) as entries:
         return any(not entry.name.startswith(".") for entry in entries)
     return False

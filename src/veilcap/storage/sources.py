@@ -61,7 +61,12 @@ class Source:
 
     @property
     def remote(self) -> bool:
-        return isinstance(self.path, Url)
+        return isinstance(self.path, Url) and self.path.is_remote
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether reading it decrypts it, as with a file in a vault."""
+        return isinstance(self.path, Url) and self.path.is_secret
 
     @property
     def piece_bytes(self) -> int:
@@ -124,7 +129,8 @@ class Source:
 
     def fetched(self) -> "Source":
         """In memory if it is small and remote, so that one request serves all uses."""
-        return self.loaded(PIECE_BYTES) if self.remote else self
+        # A vault keeps the objects that are being read in memory itself.
+        return self.loaded(PIECE_BYTES) if self.remote and not self.is_secret else self
 
     def open(self) -> BinaryIO:
         """A seekable stream, which fetches only what is read from it."""
@@ -207,9 +213,13 @@ class DecodedSource(Source):
 
     decoded_length: int = field(kw_only=True)
     decode_range: RangeReader = field(kw_only=True, repr=False, compare=False)
+    decoded_modified: int | None = field(default=None, kw_only=True)  # if it keeps its own time
 
     def length(self) -> int:
         return self.decoded_length
+
+    def modified(self) -> int:
+        return Source.modified(self) if self.decoded_modified is None else self.decoded_modified
 
     def loaded(self, under: int = MAX_LOADED_BYTES) -> Source:
         if self.decoded_length >= under:

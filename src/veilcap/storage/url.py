@@ -30,7 +30,7 @@ def is_url(text: str) -> bool:
 
 
 @dataclass(frozen=True, slots=True)
-class _Root:
+class Root:
     """A URL as the user gave it, which every file under it shares."""
 
     system: Any = field(repr=False)
@@ -44,7 +44,7 @@ class _Root:
 class Url:
     """It fails with `OSError` as a `Path` does, and never shows a password or signature."""
 
-    root: _Root
+    root: Root
     below: str = ""  # as the store spells it: `..` and `//` mean nothing there
     size: int | None = None  # if a listing gave it
     stamp: str | None = None  # likewise
@@ -62,11 +62,41 @@ class Url:
     def __truediv__(self, name: str) -> Self:
         return type(self)(self.root, _join(self.below, name))
 
+    def as_root(self) -> Self:
+        """The same place, as if the user had given it."""
+        shown = _join(self.root.shown, self.below)
+        return replace(self, root=replace(self.root, path=self._path, shown=shown), below="")
+
     @property
     def address(self) -> str:
         """Tells one file from another. It may hold a query's secrets, so it is never shown."""
         query = self._path.partition("?")[2] if self.on_web else ""
         return str(self).rstrip("/") + query
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether each read is a request."""
+        return True
+
+    @property
+    def is_secret(self) -> bool:
+        """Whether reading it decrypts it."""
+        return False
+
+    @property
+    def is_fault(self) -> bool:
+        """Whether it stands for files that could not be listed. Reading it reports the cause."""
+        return False
+
+    @property
+    def parent(self) -> Self:
+        """Itself, if it is the top of its store."""
+        path, shown = self._path.rstrip("/"), _join(self.root.shown, self.below).rstrip("/")
+        name = path.rpartition("/")[2]
+        if not name or not shown.endswith(f"/{name}") or shown.endswith(f"://{name}"):
+            return self
+        path, shown = path[: -len(name)].removesuffix("/"), shown[: -len(name) - 1]
+        return type(self)(replace(self.root, path=path, shown=shown))
 
     @property
     def on_web(self) -> bool:
@@ -110,6 +140,19 @@ class Url:
                 below = path.removeprefix("/")[start + bool(start) :]
                 files.append((self / below)._described(details))
         return files
+
+    def files_like(self, names: Iterable["Place"]) -> list[Self]:
+        """At least those of `files()` that are versions, partners or sidecars of `names`."""
+        return self.files()
+
+    def exists(self) -> bool:
+        return bool(self.files())
+
+    def is_dir(self) -> bool:
+        return any(file.below != self.below for file in self.files())
+
+    def is_file(self) -> bool:
+        return any(file.below == self.below for file in self.files())
 
     def described(self) -> Self:
         """With its size and stamp, which takes a request."""
@@ -262,7 +305,7 @@ def connect(text: str) -> Place:
         return Path(path)
     outer = re.search(f"(?s)://.*?(::{_SCHEME}.*)", shown)
     container = outer[1] if outer else ""
-    return Url(_Root(system, path, shown.removesuffix(container), container, hidden))
+    return Url(Root(system, path, shown.removesuffix(container), container, hidden))
 
 
 def _join(folder: str, name: str) -> str:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.datasets.selection import take_split
 from veilcap.evaluation.evaluate import BEST_SENTENCE, CONTROL_LABELS, OTHER_INPUTS
+from veilcap.storage.places import address
 from veilcap.studies.ciphers import measured
 from veilcap.studies.grid import Published, Row, Table
 from veilcap.studies.plan import Plan
@@ -40,7 +42,7 @@ def summarise(plan: Plan, results: Mapping[str, Result], failures: Mapping[str, 
         "budget": plan.study.budget,
         "seeds": plan.seeds,
         "data": {
-            "name": dataset.path.absolute().name,
+            "name": PurePath(address(dataset.path)).name,
             "splits": dict(Counter(example.split for example in dataset.examples)),
         },
         "failures": dict(failures),

@@ -24,6 +24,7 @@ from veilcap.storage.sources import Source
 from veilcap.training.distributed import World
 from veilcap.training.labels import Labeller
 from veilcap.training.run import Agreement, Run, RunFolder
+from veilcap.vault.locating import VaultLocator
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +64,8 @@ class Teaching:
 
     def _lessons(self, folder: RunFolder, captioned: Dataset | None, world: World) -> Lessons:
         """The photos whose labels are not in doubt. Copies of one file count once."""
-        sources = find_sources(self.photos, INPUT_SUFFIXES)
+        locator = VaultLocator(self.teacher.pipeline.key)
+        sources = find_sources(self.photos, INPUT_SUFFIXES, locator=locator)
         photos: dict[str, Item] = {}
         found: dict[str, Source] = {}
         skipped = {}

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from veilcap.base.errors import FormatError, VeilcapError, WrongKeyError
 from veilcap.ciphers.age import keys, payload
 from veilcap.ciphers.age.header import is_age
 from veilcap.ciphers.age.keys import AgeKey
-from veilcap.ciphers.age.recipients import parse_recipient
+from veilcap.ciphers.age.recipients import is_post_quantum, parse_recipient
 from veilcap.ciphers.age.sealed import SealedFile, audience, inspect, seal
 from veilcap.ciphers.contract import MOVE_AWAY, Cipher, Conversion, Converted, OtherSettingsError
 from veilcap.storage.finding import EVERY_FILE
@@ -20,6 +20,7 @@ from veilcap.storage.sources import HEAD_BYTES, Source
 SUFFIX = ".age"
 _SEARCHED_FOR_KEYS = 2**16  # the first bytes of each input
 _MOST_RECIPIENTS = 500  # their stanzas fit the largest header that is read
+_POST_QUANTUM_WEIGHT = 17  # such a stanza is as long as that many others
 
 
 class Age(Cipher):
@@ -29,7 +30,9 @@ class Age(Cipher):
     is_key_file = staticmethod(keys.is_key_file)
     parse_key = staticmethod(AgeKey._parse)
 
-    def make_key_file(self, path: Path, passphrase: bool = False, **others: Any) -> str:
+    def make_key_file(
+        self, path: Path, passphrase: bool = False, post_quantum: bool = False, **others: Any
+    ) -> str:
         self.refuse_options(others)
         given = None
         if passphrase:
@@ -37,7 +40,7 @@ class Age(Cipher):
                 raise VeilcapError("the passphrase is empty")
             if given != keys.ask_passphrase("The same again"):
                 raise VeilcapError("the two passphrases differ")
-        (key := AgeKey.generate()).save(path, given)
+        (key := AgeKey.generate(post_quantum=post_quantum)).save(path, given)
         return f"Wrote a key to {path}. Its recipient: {key.recipient}"
 
     def check(self, source: Source, key: AgeKey) -> None:
@@ -52,11 +55,15 @@ class Age(Cipher):
         recipients: Sequence[str] = (),
         include_encrypted: bool = False,
         **others: Any,
-    ) -> Conversion:
+    ) -> "Sealing":
         self.refuse_options(others)
         public_keys = [*(key.public_keys if key else ()), *map(parse_recipient, recipients)]
-        if len(public_keys) > _MOST_RECIPIENTS:
-            raise VeilcapError(f"--recipient: past the limit of {_MOST_RECIPIENTS} recipients")
+        weights = (_POST_QUANTUM_WEIGHT if is_post_quantum(x) else 1 for x in public_keys)
+        if sum(weights) > _MOST_RECIPIENTS:
+            raise VeilcapError(
+                f"--recipient: past the limit of {_MOST_RECIPIENTS} recipients, of which a "
+                f"post-quantum one counts as {_POST_QUANTUM_WEIGHT}"
+            )
         return Sealing(key, tuple(dict.fromkeys(public_keys)), include_encrypted)
 
     def opening(self, key: AgeKey, **options: Any) -> Conversion:
@@ -72,7 +79,7 @@ class Sealing(Conversion):
     activity = "Encrypting"
     suffixes = EVERY_FILE
     takes_hidden = True
-    output_suffix = SUFFIX
+    output_suffix: ClassVar[str | None] = SUFFIX
     is_sealing = True
 
     @property
@@ -81,15 +88,14 @@ class Sealing(Conversion):
 
     @property
     def notices(self) -> list[str]:
-        return ["File names and sizes are not hidden."]
+        return ["File names and sizes are not hidden.", *mixed_kinds(self.public_keys)]
 
     def output_name(self, source: Source) -> str:
         return source.name + SUFFIX
 
     def output_bytes(self, source: Source) -> int:
         head = source.read(_SEARCHED_FOR_KEYS)
-        is_locked_key = self.key is not None and self.key.is_locked_in(head)
-        if is_locked_key or keys.public_keys_of_secrets_in(head).intersection(self.public_keys):
+        if holds_key(Source.holding(source.name, head), self.key, self.public_keys):
             raise VeilcapError(
                 f"{source.name}: is left out, since it holds the key of this very vault. Move it "
                 "out of the folder, and keep it safe: nothing opens the vault without it."
@@ -97,7 +103,7 @@ class Sealing(Conversion):
         if is_age(head) and not self.include_encrypted:
             raise VeilcapError(
                 f"{source.name}: is left out, since it is encrypted already. To give a vault "
-                "other recipients, decrypt it and encrypt the result. --include-encrypted seals "
+                "other recipients, use `veilcap vault rekey`. --include-encrypted seals "
                 "it a second time, and opening it then takes both keys."
             )
         return self.guess_bytes(source.length())
@@ -145,6 +151,8 @@ class Sealing(Conversion):
 
 @dataclass(frozen=True)
 class Opening(Conversion):
+    """A vault's files are secret sources, which are decrypted by being read."""
+
     key: AgeKey
     activity = "Decrypting"
     takes_hidden = True
@@ -159,20 +167,39 @@ class Opening(Conversion):
         return self.key
 
     def output_name(self, source: Source) -> str:
+        if source.is_secret:
+            return source.name
         stem, _, suffix = source.name.rpartition(".")
         is_named = suffix.lower() == SUFFIX[1:] and stem.rpartition("/")[2].strip(".")
         return stem if is_named else source.name
 
     def output_bytes(self, source: Source) -> int:
-        self.key.open(source)
+        if not source.is_secret:
+            self.key.open(source)
         return source.length()
 
     def convert(self, source: Source) -> Converted:
+        if source.is_secret:
+            return Converted(source.pieces(), source.modified())
         sealed = self.key.open(source)
         return Converted(sealed, sealed.note.modified if sealed.note else source.modified())
 
     def is_output(self, source: Source, output: Source) -> bool:
-        return _digest(self.key.open(source)) == output.digest()
+        return _digest(self.convert(source).pieces) == output.digest()
+
+
+def holds_key(source: Source, key: AgeKey | None, public_keys: Iterable[bytes]) -> bool:
+    """Whether it is `key`'s file with a passphrase, or begins with one of these keys' secrets."""
+    head = source.read(_SEARCHED_FOR_KEYS)
+    is_locked_key = key is not None and key.is_locked_in(head)
+    return is_locked_key or not keys.public_keys_of_secrets_in(head).isdisjoint(public_keys)
+
+
+def mixed_kinds(public_keys: Iterable[bytes]) -> list[str]:
+    """A notice, if one is due."""
+    if len(set(map(is_post_quantum, public_keys))) < 2:
+        return []
+    return ["Not all of the keys are post-quantum, so the files are not either."]
 
 
 def _digest(pieces: Iterable[bytes]) -> str:

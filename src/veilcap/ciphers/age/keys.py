@@ -2,7 +2,6 @@
 
 import getpass
 import re
-import secrets
 import warnings
 from collections.abc import Sequence
 from datetime import datetime
@@ -17,8 +16,7 @@ from veilcap.ciphers.age.sealed import SealedFile, audience, seal_with_passphras
 from veilcap.ciphers.contract import read_key_file, write_key_file
 from veilcap.storage.sources import Source
 
-_PREFIX = "age-secret-key-"
-_SECRET = re.compile(_PREFIX.encode() + rb"1[a-z0-9]{58}")
+_SECRET = re.compile(rb"age-secret-key-(?:pq-)?1[a-z0-9]{58}")
 _KEY_LIKE = re.compile(rb"AGE-(SECRET-KEY|PLUGIN)-|\bage1\w{58}|BEGIN \w+ PRIVATE KEY")
 
 
@@ -33,8 +31,8 @@ class AgeKey:
         self._locked_file: bytes | None = None  # its key file, if that has a passphrase
 
     @classmethod
-    def generate(cls) -> Self:
-        return cls([secrets.token_bytes(32)])
+    def generate(cls, *, post_quantum: bool = False) -> Self:
+        return cls([recipients.new_identity(post_quantum)])
 
     @classmethod
     def load(cls, path: StrPath, passphrase: str | None = None) -> Self:
@@ -55,10 +53,10 @@ class AgeKey:
                     f"{name}: holds a recipient, which opens nothing. `encrypt` takes one as "
                     "--recipient."
                 )
-            if not (identity := recipients.from_text(_PREFIX, line)):
+            if not (identity := recipients.parse_identity(line)):
                 raise FormatError(
-                    f"{name}: line {number} is damaged, or is an SSH, plug-in or post-quantum "
-                    "key, which veilcap does not take"
+                    f"{name}: line {number} is damaged, or is an SSH or plug-in key, which "
+                    "veilcap does not take"
                 )
             identities.append(identity)
         if not identities:
@@ -71,8 +69,8 @@ class AgeKey:
         """Write an owner-only key file. An existing file is never replaced."""
         lines = [f"# created: {datetime.now().astimezone().isoformat(timespec='seconds')}"]
         for identity, public in zip(self._identities, self.public_keys, strict=True):
-            lines.append(f"# public key: {recipients.to_text('age', public)}")
-            lines.append(recipients.to_text(_PREFIX, identity).upper())
+            lines.append(f"# public key: {recipients.recipient_text(public)}")
+            lines.append(recipients.identity_text(identity))
         data = "\n".join([*lines, ""]).encode()
         if passphrase:
             data = self._locked_file = seal_with_passphrase(data, passphrase)
@@ -81,7 +79,7 @@ class AgeKey:
     @property
     def recipient(self) -> str:
         """Whoever has this can encrypt for the key, and not decrypt."""
-        return recipients.to_text("age", self.public_keys[0])
+        return recipients.recipient_text(self.public_keys[0])
 
     @property
     def id(self) -> str:
@@ -91,6 +89,17 @@ class AgeKey:
     def secret_for(self, purpose: str) -> bytes:
         return derive(b"".join(self._identities), b"", purpose.encode())
 
+    def parts(self) -> list[Self]:
+        """A key for each of its identities."""
+        return [type(self)([identity]) for identity in self._identities]
+
+    def earlier_forms(self) -> list[Self]:
+        """What its file may have held before identities were added at either end of it."""
+        count = len(self._identities)
+        spans = [slice(end) for end in range(count, 1, -1)]
+        spans += [slice(start, None) for start in range(1, count - 1)]
+        return [*(type(self)(self._identities[span]) for span in spans), *self.parts()]
+
     def open(self, source: Source) -> SealedFile:
         return SealedFile(source, self._unwrap, "this key")
 
@@ -99,7 +108,7 @@ class AgeKey:
         return data == self._locked_file
 
     def _unwrap(self, header: Header) -> bytes | None:
-        stanzas = header.of_kind(recipients.X25519)
+        stanzas = header.stanzas
         found = (recipients.unwrap(x, identity) for identity in self._identities for x in stanzas)
         return next(filter(None, found), None)
 
@@ -114,7 +123,7 @@ def is_key_file(head: bytes) -> bool:
 def public_keys_of_secrets_in(data: bytes) -> set[bytes]:
     """For each secret key that is written anywhere in `data`, in UTF-8 or UTF-16."""
     found = _SECRET.findall(data.replace(b"\0", b"").lower())
-    identities = (recipients.from_text(_PREFIX, text.decode()) for text in found)
+    identities = (recipients.parse_identity(text.decode()) for text in found)
     return {recipients.public_key(identity) for identity in identities if identity}
 
 

@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from veilcap.base.errors import FormatError
 from veilcap.ciphers import plain_name, unsealed
@@ -14,6 +13,7 @@ from veilcap.datasets.names import is_photo_name, safe_name
 from veilcap.datasets.options import ReadOptions
 from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
 from veilcap.storage.sources import Source
+from veilcap.storage.url import Place
 from veilcap.text.printing import printable
 
 MAX_NAME_CHARACTERS = 4096
@@ -30,7 +30,7 @@ class NoCaptionsError(FormatError):
 class ReadContext:
     """What the user asked to read, and how."""
 
-    root: Path  # the folder given, or the one that holds the file given
+    root: Place  # the folder given, or the one that holds the file given
     options: ReadOptions
     verbatim: bool  # references must reach the scorer unchanged, empty ones included
     key: CipherKey | None = None  # opens sealed caption files
@@ -46,7 +46,7 @@ class ReadContext:
         plain = {file: name for name, file in self.sealed.items()}
         return [plain.get(file, file) for file in files]
 
-    def path(self, file: str) -> Path:
+    def path(self, file: str) -> Place:
         return self.root / self.sealed.get(file, file)
 
     def source(self, file: str, at_least: int | None = None) -> Source:

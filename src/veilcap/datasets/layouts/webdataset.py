@@ -5,7 +5,6 @@ import tarfile
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 
 from veilcap.base.errors import FormatError
 from veilcap.datasets.dataset import Kind, Problem
@@ -16,6 +15,7 @@ from veilcap.datasets.names import is_photo_name, safe_name
 from veilcap.datasets.splits import split_named
 from veilcap.storage.finding import is_litter
 from veilcap.storage.sources import Source
+from veilcap.storage.url import Place
 from veilcap.text.reading import json_values
 
 _BLOCK = tarfile.BLOCKSIZE
@@ -61,7 +61,7 @@ def read_shards(shards: list[str], context: ReadContext) -> Listing:
     return listing
 
 
-def _samples(shard: str, path: Path, listing: Listing) -> Iterator[list[Source]]:
+def _samples(shard: str, path: Place, listing: Listing) -> Iterator[list[Source]]:
     """Members by key, which ends at the first dot of the base name."""
     samples: dict[str, list[list[Source]]] = {}
     for member in _members(shard, path, listing):
@@ -74,11 +74,14 @@ def _samples(shard: str, path: Path, listing: Listing) -> Iterator[list[Source]]
         yield from repeats
 
 
-def _members(shard: str, path: Path, listing: Listing) -> Iterator[Source]:
+def _members(shard: str, path: Place, listing: Listing) -> Iterator[Source]:
     end = 0
     try:
-        with tarfile.open(path, "r:", encoding="utf-8", errors="replace") as archive:
-            size = path.stat().st_size
+        with (
+            Source(shard, path).open() as file,
+            tarfile.open(None, "r:", file, encoding="utf-8", errors="replace") as archive,
+        ):
+            size = Source(shard, path).length()
             for member in archive:
                 name = safe_name(member.name)
                 if member.offset_data + member.size > size:

@@ -14,8 +14,8 @@ from veilcap.base.secrecy import secret
 from veilcap.base.threads import prefetch
 from veilcap.ciphers import cipher_of, require_cipher
 from veilcap.ciphers.contract import Conversion
+from veilcap.ciphers.names import OutputName, original_name
 from veilcap.jobs.contract import Report
-from veilcap.jobs.converting.names import OutputName, original_name
 from veilcap.jobs.converting.output_folder import OutputFolder
 from veilcap.jobs.converting.placing import Placement, Placer, groups_of
 from veilcap.jobs.file_per_input import FilePerInput, Task
@@ -36,10 +36,15 @@ class ConvertedFiles(FilePerInput[Conversion]):
         self._placements: dict[Task, Placement] = {}
         self._written: set[Place] = set()
         self._written_identities: set[object] = set()
-        self._turn = threading.Lock()  # transfers overlap, but one photo's arrays are memory enough
+        self._turn = threading.RLock()  # transfers overlap, but one photo's arrays are enough
         with secret(work.is_secret):
             warn_if_remote(self.folder)
             return super().run(work)
+
+    @property
+    def _disk(self) -> Place:
+        """Where the outputs take room."""
+        return self.folder
 
     def _target(self, work: Conversion, source: Source) -> Place:
         return inside(self.folder, work.output_name(source))
@@ -80,8 +85,8 @@ class ConvertedFiles(FilePerInput[Conversion]):
             return max(needed - (freed or 0), 0)
 
         needs = dict(self._each(room, list(self._placements), "Measuring"))
-        if isinstance(self.folder, Path):
-            require_space(self.folder, sum(needs.values()), f"{len(needs):,} output files")
+        if isinstance(self._disk, Path):
+            require_space(self._disk, sum(needs.values()), f"{len(needs):,} output files")
         return list(needs)
 
     def _without_stubs(self) -> Iterator[Source]:
@@ -148,11 +153,10 @@ class ConvertedFiles(FilePerInput[Conversion]):
         if placement.waits_for and self._written.isdisjoint(placement.waits_for):
             raise VeilcapError("is left out until the photo that it goes with has been written")
         source = task.source.fetched()
-        with self._turn:
-            if source.remote:
+        if source.remote:
+            with self._turn:
                 _checked_bytes(work, source)  # the checks that planning left out
-            converted = work.convert(source)
-            is_secret = work.has_secret_output(source)
+        is_secret = work.has_secret_output(source)
         with self._turn if isinstance(target, Path) else nullcontext(), secret(is_secret):
             # Where a disk ignores case, two names that passed as different are one file.
             if identity(target) in self._written_identities:
@@ -161,16 +165,24 @@ class ConvertedFiles(FilePerInput[Conversion]):
                 notice = f"has changed. Its earlier version is kept as {self._keep(task.output)}"
             elif not self.policy.overwrite and isinstance(target, Path) and os.path.lexists(target):
                 raise VeilcapError(f"{target} has appeared meanwhile. Run again with --resume.")
-            pieces, modified = converted.pieces, converted.modified
-            written = save(target, pieces, overwrite=task.exists, modified=modified)
+            written, digest = self._store(work, source, task)
             self._written.add(target)
             self._written_identities |= {identity(target)} - {None}
-        digest = converted.source_digest() if converted.source_digest else None
         self._ledger.add(task.source, task.fingerprint, Source(task.output.name, written), digest)
         if notice:
             log.warning("%s: %s", task.source.name, notice)
         elif task.fingerprint.size == 0 and OutputName.parse(target.name).is_media:
             log.warning("warning: %s: is empty, so it holds no picture", task.source.name)
+
+    def _store(self, work: Conversion, source: Source, task: Task) -> tuple[Place, str | None]:
+        """The output as it was written, and the source's hash if the ledger is to keep that."""
+        with self._turn:
+            pieces, modified, digest = work.convert(source)
+        written = save(task.output.path, pieces, overwrite=task.exists, modified=modified)
+        return written, digest() if digest else None
+
+    def _copy(self, output: Source, place: Place) -> Place:
+        return save(place, output.pieces(), overwrite=False, modified=output.modified())
 
     def _keep(self, sidecar: Source) -> Place:
         """Copy an output that is about to be replaced, unless such a copy is there already."""
@@ -182,8 +194,7 @@ class ConvertedFiles(FilePerInput[Conversion]):
             is_there = copy.path in self._written or copy.fingerprint().size == length
             if is_there and copy.digest() == digest:
                 return copy.path
-        place = self._outputs.next_kept(sidecar.path)
-        return save(place, sidecar.pieces(), overwrite=False, modified=sidecar.modified())
+        return self._copy(sidecar, self._outputs.next_kept(sidecar.path))
 
 
 def _real(place: Place) -> PurePath:
@@ -192,6 +203,6 @@ def _real(place: Place) -> PurePath:
 
 def _checked_bytes(work: Conversion, source: Source) -> int:
     refuse_placeholder(source)
-    if (key := work.opens_with) and (cipher := cipher_of(source)):
+    if (key := work.opens_with) and not source.is_secret and (cipher := cipher_of(source)):
         require_cipher(cipher, source.name, key)
     return work.output_bytes(source)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.ciphers.contract import MOVE_AWAY, Conversion, OtherSettingsError
-from veilcap.jobs.converting.names import OutputName
+from veilcap.ciphers.names import OutputName
 from veilcap.jobs.converting.output_folder import OutputFolder, Stem
 from veilcap.jobs.file_per_input import INPUT_ERRORS, Task, new_task
 from veilcap.jobs.ledger import Ledger
@@ -211,7 +211,7 @@ class Placer:
         sealed_time = self._work.source_modified(sidecar.output)
         if sealed_time is not None and sidecar.source.modified() < sealed_time:
             return "is older than the version in the vault"
-        return None
+        return None if self._work.may_replace else "has changed, and only --key can replace a file"
 
     def _is_current(self, task: Task) -> bool:
         return task.exists and self._ledger.is_current(task.source, task.output)

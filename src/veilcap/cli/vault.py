@@ -1,0 +1,204 @@
+"""The commands `vault list`, `verify`, `move`, `remove`, `rekey` and `repair`."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from veilcap.base.errors import VeilcapError
+from veilcap.cli.job_options import finish
+from veilcap.storage.places import locate
+from veilcap.text.printing import printable
+
+if TYPE_CHECKING:
+    from veilcap.jobs.vault_commands import VaultFile
+    from veilcap.vault.verifying import Verification
+
+log = logging.getLogger("veilcap")
+app = typer.Typer(
+    help="List, check, reorganise and change the keys of what `encrypt` has sealed.",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+
+Vault = Annotated[str, typer.Argument(metavar="VAULT", help="The vault: a path or a URL.")]
+Key = Annotated[Path, typer.Option("--key", metavar="KEYFILE", help="A key that opens the vault.")]
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NAMED = 5  # of the files that no key's holder has vouched for
+
+
+@app.command("list")
+def list_files(
+    vault: Vault,
+    key: Key,
+    output_format: Annotated[
+        str,
+        typer.Option(
+            "--format", metavar="text|jsonl", help="jsonl adds each file's size, hash and time."
+        ),
+    ] = "text",
+) -> None:
+    """Print the names of a vault's files. It reads only the manifest, and checks no file."""
+    from veilcap.jobs.vault_commands import list_vault
+
+    if output_format not in ("text", "jsonl"):
+        raise VeilcapError(f"--format {output_format}: choose one of text, jsonl")
+    files, faults = list_vault(vault, key=key)
+    lines = map(_as_json, files) if output_format == "jsonl" else (printable(x.file) for x in files)
+    sys.stdout.write("".join([f"{line}\n" for line in lines]))
+    _name_each(faults)
+    if faults:
+        raise typer.Exit(1)
+
+
+@app.command()
+def verify(
+    vault: Vault,
+    key: Key,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Also say whether these originals may be deleted."),
+    ] = None,
+) -> None:
+    """Decrypt everything in memory, and name each file that is missing, damaged or stray."""
+    from veilcap.jobs.vault_commands import verify_vault
+
+    found = verify_vault(vault, key=key, against=against)
+    _name_each([*found.faults, *found.objections])
+    for line in _verdict(found, vault, against):
+        typer.echo(printable(line))
+    if not found.is_whole or found.objections:
+        raise typer.Exit(1)
+
+
+@app.command()
+def move(
+    vault: Vault,
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A file or folder in the vault.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name, or a folder for it.")],
+    key: Key,
+) -> None:
+    """Rename a file or a folder. Nothing is replaced, and no photo is uploaded again."""
+    from veilcap.jobs.vault_commands import move_in_vault
+
+    typer.echo(f"Moved {_count(len(move_in_vault(vault, old, new, key=key)), 'file')}")
+
+
+@app.command()
+def remove(
+    vault: Vault,
+    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Files or folders.")],
+    key: Key,
+    index: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Erase them from this index too, corrections and all."),
+    ] = None,
+) -> None:
+    """Erase files and their names from a vault, for good."""
+    from veilcap.jobs.vault_commands import remove_from_vault
+
+    removal = remove_from_vault(vault, names, key=key, index=index)
+    typer.echo(
+        f"Removed {_count(len(removal.removed), 'file')}. Backups, and a cloud's bin or earlier "
+        "versions, may still hold a sealed copy."
+    )
+
+
+@app.command()
+def rekey(
+    vault: Annotated[
+        str, typer.Argument(metavar="VAULT", help="A vault, or a folder of NAME.age files.")
+    ],
+    key: Key,
+    output: Annotated[
+        str, typer.Option("--output", "-o", metavar="NEW", help="The new vault: a path or a URL.")
+    ],
+    new_key: Annotated[
+        Path | None,
+        typer.Option(metavar="KEYFILE", help="Your key for the new vault. By default it is --key."),
+    ] = None,
+    recipients: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--recipient", metavar="age1...", help="Someone else who may open it. May be repeated."
+        ),
+    ] = None,
+    index: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Give this index the new vault's keys and place."),
+    ] = None,
+) -> None:
+    """Seal everything again into a new vault, for other keys. Run it again to resume."""
+    from veilcap.jobs.rekeying import rekey_vault
+
+    report = rekey_vault(
+        vault, output, key=key, new_key=new_key, recipients=recipients or (), index=index
+    )
+    verdict = "It is NOT complete, so keep the old one."
+    if not report.errors:
+        others = report.recipients - 1
+        verdict = f"It has been verified. It opens for {new_key or key}"
+        verdict += f" and {_count(others, 'other key')}." if others else " alone."
+    finish(report, "sealed", f"{report.summary('Sealed', 'file', locate(output))}. {verdict}")
+
+
+@app.command()
+def repair(
+    vault: Vault,
+    key: Key,
+    recipients: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--recipient",
+            metavar="age1...",
+            help="Only if every log is lost: each of the vault's other recipients.",
+        ),
+    ] = None,
+) -> None:
+    """Give files whose log was lost their names back, and accept the vault as it is now."""
+    from veilcap.jobs.vault_commands import repair_vault
+
+    found = repair_vault(vault, key=key, recipients=recipients or ())
+    for name in found:
+        typer.echo(printable(name))
+    log.info(f"Listed {_count(len(found), 'file')} again. Now run `veilcap vault verify`.")
+
+
+def _as_json(file: "VaultFile") -> str:
+    modified = _EPOCH + timedelta(microseconds=file.modified // 1000)
+    return json.dumps(file._asdict() | {"modified": modified.isoformat()})
+
+
+def _name_each(faults: Iterable[str]) -> None:
+    for fault in faults:
+        log.error("error: %s", fault)
+
+
+def _verdict(found: "Verification", vault: str, against: str | None) -> Iterable[str]:
+    whole = _count(found.files, "file")
+    if found.is_whole:
+        yield f"The vault is whole: {whole} verified."
+    else:
+        yield f"The vault is NOT whole: {_count(len(found.faults), 'fault')}; {whole} verified."
+    if unknown := found.unauthenticated:
+        names = ", ".join(unknown[:_NAMED]) + ", ..." * (len(unknown) > _NAMED)
+        yield (
+            f"Not authenticated, so anyone with a recipient could have added them: "
+            f"{_count(len(unknown), 'file')} ({names})."
+        )
+    if against is not None and found.originals_may_go:
+        held = _count(found.originals or 0, "file")
+        yield f"The originals may be deleted: the vault holds all of {locate(against)} ({held})."
+    elif against is not None:
+        yield f"Do NOT delete the originals in {locate(against)}."
+    if isinstance(locate(vault), Path):
+        yield "If this folder is synced, its copy in the cloud was not checked."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

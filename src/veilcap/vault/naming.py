@@ -1,0 +1,116 @@
+"""From entries to names. Writers that could not see each other may claim one path: all are kept."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import count
+
+from veilcap.ciphers.names import OutputName, folded
+from veilcap.vault.entries import Entry
+
+Files = dict[str, list[Entry]]  # by path. Several entries are copies of the same content
+
+
+def family(path: str) -> str:
+    """Quick, and equal for a photo, its partners, their sidecars and all their versions."""
+    folder, _, name = path.rpartition("/")
+    return f"{folder}/{folded(name.partition('.')[0].partition(' (version ')[0])}"
+
+
+def name_files(runs: Sequence[Sequence[Entry]]) -> Files:
+    """`runs` has the entries of each job, those with the best claim to their names first."""
+    namer = _Namer(runs)
+    for run in runs:
+        namer.add(run)
+    return namer.files
+
+
+class _Namer:
+    def __init__(self, runs: Sequence[Sequence[Entry]]) -> None:
+        self.files: Files = {}
+        self._runs = runs
+        self._by_tag: dict[str, Entry] = {}
+        self._claimed: set[str] = set()  # paths and stems; worked out at the first clash
+
+    def add(self, run: Sequence[Entry]) -> None:
+        files, by_tag = self.files, self._by_tag
+        unsettled = {_stem(x.path) for x in run if x.tag in by_tag or x.path in files}
+        groups: dict[str, list[Entry]] = defaultdict(list)
+        for entry in run:
+            if unsettled and _stem(entry.path) in unsettled:
+                groups[_stem(entry.path)].append(entry)
+            elif entry.path in files or entry.tag in by_tag:
+                self._put(entry)
+            else:
+                files[entry.path], by_tag[entry.tag] = [entry], entry
+        for group in groups.values():
+            for entry in self._moved_together(group):
+                self._put(entry)
+
+    def _moved_together(self, group: list[Entry]) -> list[Entry]:
+        """A photo takes its partners and sidecars along to the name that it gets."""
+        primaries = [entry for entry in group if not _name(entry.path).may_be_sidecar]
+        for entry in primaries:
+            if known := self._by_tag.get(entry.tag):
+                return [_beside(x, known.path) for x in group]
+        if all(map(self._fits, primaries)):
+            return group
+        for version in count(2):
+            moved = [_at_version(entry, version) for entry in primaries]
+            is_there = any(x.path in self.files for x in moved) and all(map(self._fits, moved))
+            if is_there or self._claim(_stem(moved[0].path)):
+                break
+        return [_at_version(entry, version) for entry in group]
+
+    def _put(self, entry: Entry) -> None:
+        if entry.tag in self._by_tag:
+            return
+        if not self._fits(entry):
+            entry = next(x for x in _other_names(entry) if self._is_its_place(x))
+        self.files.setdefault(entry.path, []).append(entry)
+        self._by_tag[entry.tag] = entry
+
+    def _fits(self, entry: Entry) -> bool:
+        return self.files.get(entry.path, [entry])[0].sha256 == entry.sha256
+
+    def _is_its_place(self, entry: Entry) -> bool:
+        return self._fits(entry) if entry.path in self.files else self._claim(entry.path)
+
+    def _claim(self, path_or_stem: str) -> bool:
+        """False if any entry has it, even one whose turn has not come."""
+        if not self._claimed:
+            paths = {entry.path for run in self._runs for entry in run}
+            self._claimed = paths | {_stem(path) for path in paths if " (version " in path}
+        is_free = path_or_stem not in self._claimed
+        self._claimed.add(path_or_stem)
+        return is_free
+
+
+def _name(path: str) -> OutputName:
+    return OutputName.parse(path.rpartition("/")[2])
+
+
+def _folder(path: str) -> str:
+    return path[: path.rfind("/") + 1]
+
+
+def _stem(path: str) -> str:
+    return _folder(path) + folded(_name(path).stem)
+
+
+def _beside(entry: Entry, photo: str) -> Entry:
+    if _stem(entry.path) == _stem(photo):
+        return entry
+    name = _name(entry.path)._replace(stem=_name(photo).stem)
+    return entry._replace(path=f"{_folder(photo)}{name}")
+
+
+def _at_version(entry: Entry, version: int) -> Entry:
+    original, _ = _name(entry.path).split_version()
+    return entry._replace(path=f"{_folder(entry.path)}{original.at_version(version)}")
+
+
+def _other_names(entry: Entry) -> Iterable[Entry]:
+    name = _name(entry.path)
+    if name.may_be_sidecar:
+        return (entry._replace(path=_folder(entry.path) + name.kept(x)) for x in count(1))
+    return (_at_version(entry, version) for version in count(2))
