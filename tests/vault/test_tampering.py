@@ -60,7 +60,7 @@ def test_every_loss_is_reported_and_no_file_is_replaced(key, vault, kind, rememb
         shutil.copytree("saved", vault)
         shutil.rmtree("back", ignore_errors=True)
         if not remembers:
-            shutil.rmtree("cache")
+            shutil.rmtree("cache", ignore_errors=True)
         tamper(kind, random.Random(seed), key, sorted(originals))
         veilcap.decrypt_files(vault, "back", key=key)
         found = tree("back")
