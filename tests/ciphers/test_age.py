@@ -22,7 +22,7 @@ from veilcap.storage.sources import Source
 
 CHUNK = 2**16
 SIZES = [0, 1, CHUNK - 1, CHUNK, CHUNK + 1, 16 * CHUNK, 17 * CHUNK + 5]
-ENCRYPT = "encrypt", "files", "-o", "vault"
+ENCRYPT = "encrypt", "--visible-names", "files", "-o", "vault"
 DECRYPT = "decrypt", "vault", "--key", "my.key", "-o", "back"
 KEY = AgeKey.generate()
 
@@ -272,7 +272,16 @@ def test_a_file_that_is_replaced_meanwhile_is_refused(tmp_path, remote):
 
 def test_a_stranger_in_the_output_folder_is_named_and_no_input_is_replaced(cli, files):
     Path("link").symlink_to("files")
-    command = "encrypt", "files", "--key", "my.key", "-o", "link/vault", "--resume"
+    command = (
+        "encrypt",
+        "files",
+        "--key",
+        "my.key",
+        "-o",
+        "link/vault",
+        "--resume",
+        "--visible-names",
+    )
     assert cli(*command).code == cli(*command).code == 0
     Path("files/vault/tax.age").write_bytes(b"mine")
     result = cli(*command)

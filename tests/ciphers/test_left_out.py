@@ -12,7 +12,7 @@ from veilcap.ciphers.age import recipients
 pytestmark = pytest.mark.usefixtures("desk", "empty_cache")
 
 KEY = AgeKey.generate()
-SEAL = "encrypt", "photos", "-o", "vault", "--resume"
+SEAL = "encrypt", "photos", "-o", "vault", "--resume", "--visible-names"
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
 
@@ -79,6 +79,7 @@ def test_a_vault_is_sealed_twice_only_on_request(cli):
     cli(*SEAL, "--key", "age.key")
     Path("vault/one.png.age").rename("vault/renamed.png")
     again = "encrypt", "vault", "--recipient", AgeKey.generate().recipient, "-o", "shared"
+    again += ("--visible-names",)
     result = cli(*again)
     assert (result.code, result.err.count("is encrypted already")) == (2, 2)
     assert not Path("shared").exists()

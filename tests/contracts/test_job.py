@@ -30,7 +30,7 @@ def job(request, cli, key_file, age_key, photo_run, tmp_path, monkeypatch, empty
     Path("photos").mkdir()
     Path("inputs").mkdir()
     encrypt = "encrypt", "--key", key_file, "--size", 8
-    seal = "encrypt", "--key", age_key
+    seal = "encrypt", "--key", age_key, "--visible-names"
     command = {
         "encrypt": encrypt,
         "decrypt": ("decrypt", "--key", key_file),

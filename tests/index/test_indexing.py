@@ -172,7 +172,7 @@ def test_a_vaults_index_is_sealed(cli, index, held, correct, found, cipher, monk
     monkeypatch.setattr(catalogue, "store_results", watched)
     assert index("vault", *key).code == 0
     correct({"trip/c.png": "Zanzibar"}, *key)
-    assert found("zanzibar", *key) == [f"trip/c.png.{cipher}"]
+    assert found("zanzibar", *key) == ["trip/c.png" + ".drpe" * (cipher == "drpe")]
     secrets = [b"SQLite", b"anzibar", b"trip/c", b"JFIF", b"background"]
     assert not [x for x in secrets if any(x in data for data in (*snapshots, on_disk()))]
     assert "Pass --key" in cli("search", "x.db", "cat").err

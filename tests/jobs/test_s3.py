@@ -64,8 +64,9 @@ def test_photos_come_back_through_a_bucket(cli, caption, bucket, s3, photos, key
     cli("decrypt", "vault", *options, "back")
     result = cli("encrypt", f"{bucket}/photos", "--size", "original", *options, f"{bucket}/vault")
     assert result.out == f"Encrypted 6 files into {bucket}/vault\n"
-    assert requests["get_object"] == requests["put_object"] == len(photos)
-    assert requests.total() < 2 * len(photos) + 5
+    probes = 2  # whether the bucket or the output is a vault
+    assert requests["get_object"] - probes == requests["put_object"] == len(photos)
+    assert requests.total() < 2 * len(photos) + 5 + probes
     for folder in (f"{bucket}/back/", "here"):
         assert cli("decrypt", f"{bucket}/vault", *options, folder).code == 0
     for name in photos:
@@ -154,7 +155,7 @@ def test_a_vault_in_a_bucket_gives_back_large_files_and_their_times(
     Path("photos/clip.mp4").write_bytes(data := random.Random(0).randbytes(2**20 + 7))
     os.utime("photos/clip.mp4", ns=(0, 10**18 + 1))
     key = "--key", age_key
-    assert cli("encrypt", "photos", *key, "-o", f"{bucket}/vault").code == 0
+    assert cli("encrypt", "photos", *key, "-o", f"{bucket}/vault", "--visible-names").code == 0
     assert cli("decrypt", f"{bucket}/vault", *key, "-o", "back").code == 0
     assert Path("back/clip.mp4").read_bytes() == data
     assert Path("back/clip.mp4").stat().st_mtime_ns == 10**18 + 1
@@ -165,3 +166,37 @@ def test_a_vault_in_a_bucket_gives_back_large_files_and_their_times(
     result = cli("decrypt", f"{bucket}/vault", *key, "-o", f"{bucket}/back")
     assert (result.code, "its store decides who may read" in result.err) == (1, True)
     assert len(s3.find(f"{bucket}/back")) == 6
+
+
+def test_a_vault_in_a_bucket_is_never_asked_for_a_name(
+    cli, caption, bucket, s3, photos, age_key, requests, monkeypatch
+):
+    for module in (url, sources):
+        monkeypatch.setattr(module, "PIECE_BYTES", 2**18)
+    Path("photos/clip.mp4").write_bytes(data := random.Random(0).randbytes(2**20 + 7))
+    asked, call = [], S3FileSystem._call_s3
+
+    async def watched(self, method, *arguments, **options):
+        asked.append(f"{options.get('Key')} {options.get('Prefix')}")
+        return await call(self, method, *arguments, **options)
+
+    monkeypatch.setattr(S3FileSystem, "_call_s3", watched)
+    vault, key = f"{bucket}/vault", ("--key", age_key)
+    assert cli("encrypt", "photos", *key, "-o", f"{vault}/asylum").code == 0
+    requests.clear()
+    assert len(cli("vault", "list", vault, *key).out.splitlines()) == len(photos) + 1
+    assert requests.total() <= 6
+    requests.clear()
+    assert caption(f"{vault}/asylum", *key).out == caption("photos").out
+    assert requests.total() <= len(photos) + 7
+    assert cli("vault", "move", vault, "asylum/clip.mp4", "clip.mp4", *key).code == 0
+    assert cli("vault", "verify", vault, *key, "--against", "photos").code == 0
+    assert cli("vault", "remove", vault, "asylum", *key).code == 0
+    assert cli("vault", "rekey", vault, *key, "-o", f"{bucket}/new").code == 0
+    assert cli("decrypt", f"{bucket}/new/clip.mp4", *key, "-o", "back").code == 0
+    assert Path("back/clip.mp4").read_bytes() == data
+    assert not [name for name in asked if "asylum" in name or "clip" in name]
+
+    [stored] = s3.find(f"{vault}/veilcap-objects")
+    s3.rm_file(stored)
+    assert "clip.mp4: its object" in cli("vault", "verify", vault, *key).err

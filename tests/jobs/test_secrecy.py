@@ -16,13 +16,13 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.secrecy import secret
 
 
-@pytest.fixture
-def vault(cli, drawings, age_key, tmp_path, monkeypatch):
+@pytest.fixture(params=[(), ("--visible-names",)], ids=["hidden", "visible"])
+def vault(request, cli, drawings, age_key, tmp_path, monkeypatch):
     """The drawings, sealed with their captions and a video. Gives the option that opens them."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(drawings, "plain")
     Path("plain/clip.mp4").write_bytes(bytes(2**17))
-    assert cli("encrypt", "plain", "--key", age_key, "-o", "vault").code == 0
+    assert cli("encrypt", "plain", "--key", age_key, "-o", "vault", *request.param).code == 0
     return "--key", age_key
 
 
@@ -34,8 +34,8 @@ def modes(*paths):
 def test_captions_are_the_plain_ones_and_owner_only(caption, vault):
     result = caption("vault", *vault)
     assert (result.code, result.out.replace(".age\t", "\t")) == (0, caption("plain").out)
-    assert "1 .mp4.age" in result.err
-    assert "is encrypted. Pass --key" in caption("vault").err
+    assert "1 .mp4" in result.err
+    assert ". Pass --key" in caption("vault").err
     Path("old.txt").write_text("")
     caption("vault", *vault, "-o", "old.txt", "--overwrite")
     caption("vault", *vault, "-o", "new/out.txt", "--resume")
@@ -48,7 +48,7 @@ def test_captions_are_the_plain_ones_and_owner_only(caption, vault):
 def test_data_evaluate_and_train_take_a_vault(cli, vault, photo_run, empty_cache):
     plain, sealed = (cli("data", x, *vault, "--json").out for x in ("plain", "vault"))
     assert sealed.replace('"vault"', '"plain"') == plain
-    assert "is encrypted. Pass --key" in cli("data", "vault").err
+    assert ". Pass --key" in cli("data", "vault").err
 
     evaluate = "evaluate", "--model", photo_run, "--no-meteor", "--json", "--data"
     assert cli(*evaluate, "vault", *vault, "-o", "out.json").out == cli(*evaluate, "plain").out
@@ -69,18 +69,23 @@ def test_a_sealed_workbook_and_sealed_sidecars_are_read(cli, photos, age_key):
     book.save("photos/list.xlsx")
     for name in photos:
         Path("texts", name).with_suffix(".txt").write_text("a shape")
-    for folder, data in (("photos", "v1/list.xlsx.age"), ("texts", "v2")):
-        cli("encrypt", folder, "--key", age_key, "-o", data[:2])
+    cli("encrypt", "photos", "--key", age_key, "-o", "v1", "--visible-names")
+    cli("encrypt", "texts", "--key", age_key, "-o", "v2", "--visible-names")
+    cli("encrypt", "photos", "--key", age_key, "-o", "v3")
+    cli("encrypt", "texts", "--key", age_key, "-o", "v4")
+    for data in ("v1/list.xlsx.age", "v2", "v3/list.xlsx", "v4"):
         found = json.loads(cli("data", data, "--key", age_key, "--json").out)
         assert (found["images"], found["problems"]) == (6, [])
 
 
 def test_the_audit_says_what_age_files_show(cli, vault):
     result = cli("audit", "vault", "-o", "report")
-    assert (result.code, "names show" in result.out) == (0, True)
+    is_hidden = Path("vault/veilcap-logs").exists()
+    assert (result.code, "names show" in result.out) == (0, not is_hidden)
     found = json.loads(Path("report/report.json").read_text())["sealed"]
-    assert {"file": "clip.mp4.age", "bytes": 2**17, "recipients": 1} in found["shown"]
-    assert "clip.mp4.age" in Path("report/report.html").read_text()
+    clip = {"file": "clip.mp4.age", "bytes": 2**17, "recipients": 1}
+    assert (clip in found["shown"]) != is_hidden
+    assert ("clip.mp4.age" in Path("report/report.html").read_text()) != is_hidden
 
 
 @pytest.mark.parametrize(

@@ -42,7 +42,8 @@ class Vault:
         if "no ledger" in self.writer:
             shutil.rmtree("cache", ignore_errors=True)
         keys = {"recipients": KEY.recipient} if "recipient" in self.writer else {"key": KEY}
-        return veilcap.encrypt_files(inputs, self.place, **keys, **{"resume": True} | options)
+        options = {"resume": True, "visible_names": "hidden" not in self.writer} | options
+        return veilcap.encrypt_files(inputs, self.place, **keys, **options)
 
     def add(self, files):
         """Seal a fresh card, and check that a second run adds nothing."""
@@ -64,7 +65,11 @@ def desk(tmp_path, monkeypatch, empty_cache):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.fixture(params=["key", "key, no ledger", "recipient", "key, URL", "recipient, URL"])
+WRITERS = ["key", "key, no ledger", "recipient", "key, URL", "recipient, URL"]
+WRITERS += ["key, hidden", "key, hidden, no ledger", "key, hidden, URL"]
+
+
+@pytest.fixture(params=WRITERS)
 def vault(request, desk):
     if "URL" not in request.param:
         yield Vault("vault", request.param)
@@ -78,6 +83,11 @@ def local(desk):
     return Vault("vault", "key")
 
 
+@pytest.fixture(params=["key", "key, hidden"])
+def either(request, desk):
+    return Vault("vault", request.param)
+
+
 def test_each_photo_of_one_name_keeps_its_partners_and_sidecars(vault):
     names = ["a.JPG", "a.CR2", "a.MOV", *SIDECARS]
     first, second, third = ({name: f"{week} {name}" for name in names} for week in "123")
@@ -87,7 +97,7 @@ def test_each_photo_of_one_name_keeps_its_partners_and_sidecars(vault):
     assert vault.contents() == first | at_version(2, second) | at_version(3, third)
 
 
-@pytest.mark.parametrize("writer", ["key, no ledger", "recipient"])
+@pytest.mark.parametrize("writer", ["key, no ledger", "recipient", "key, hidden"])
 def test_so_it_does_in_a_bucket(bucket, desk, writer):
     vault = Vault(f"{bucket}/vault", writer)
     first, second = ({"a.jpg": f"photo {x}", "a.xmp": f"words {x}"} for x in "12")
@@ -114,12 +124,16 @@ def test_the_newest_edit_of_a_sidecar_counts(vault, name):
     assert vault.contents() == {"a.JPG": "photo", name: "one"} | kept
 
 
-def test_a_stale_copy_of_a_sidecar_does_not_count(local):
-    local.add({"a.jpg": "photo", "a.xmp": "corrected"})
+def test_a_stale_copy_of_a_sidecar_does_not_count(either):
+    either.add({"a.jpg": "photo", "a.xmp": "corrected"})
     shoot({"a.jpg": "photo", "a.xmp": "as it was"}, "backup")
     os.utime("backup/a.xmp", (9, 9))
-    assert [local.seal("backup").written for _ in range(2)] == [1, 0]
-    assert local.contents() == {"a.jpg": "photo", "a.xmp": "corrected", "a.xmp.kept-1": "as it was"}
+    assert [either.seal("backup").written for _ in range(2)] == [1, 0]
+    assert either.contents() == {
+        "a.jpg": "photo",
+        "a.xmp": "corrected",
+        "a.xmp.kept-1": "as it was",
+    }
 
 
 def test_a_document_is_no_sidecar_and_has_no_partner(vault):
@@ -142,14 +156,14 @@ def test_a_version_never_takes_an_inputs_name(vault):
     assert vault.contents() == {"a.jpg": "1", "a (version 2).jpg": "3", "a (version 3).jpg": "2"}
 
 
-def test_a_sidecar_given_alone_goes_by_the_photo_beside_it(local):
+def test_a_sidecar_given_alone_goes_by_the_photo_beside_it(either):
     for photo in "12":
-        local.add({"a.jpg": photo})
+        either.add({"a.jpg": photo})
     for photo, errors in {"1": 0, "2": 0, "3": 1, None: 1}.items():
         shoot({"a.xmp": f"of {photo}"} | ({"a.jpg": photo} if photo else {}))
-        assert len(local.seal("card/a.xmp").errors) == errors
+        assert len(either.seal("card/a.xmp").errors) == errors
     first, second = ({"a.jpg": x, "a.xmp": f"of {x}"} for x in "12")
-    assert local.contents() == first | at_version(2, second)
+    assert either.contents() == first | at_version(2, second)
 
 
 def test_with_neither_key_nor_ledger_only_lengths_tell(desk):

@@ -220,14 +220,14 @@ def write(file, *fields):
 @pytest.mark.parametrize("renamed", [False, True])
 def test_nothing_readable_goes_beside_a_ciphertext_unasked(cli, xmp, request, key, renamed):
     key = request.getfixturevalue(key)
-    cli("encrypt", "photos/a.png", "--key", key, "-o", "vault")
+    cli("encrypt", "photos/a.png", "--key", key, "-o", "vault", "--visible-names")
     [sealed] = Path("vault").glob("a.png.*")
     if renamed:
         sealed.rename("vault/a.png")
     result = xmp("photos/z.png", "vault", "--key", key)
     assert (result.code, "Pass -o" in result.err) == (2, True)
     assert not [*Path().rglob("*.xmp")]
-    assert xmp("vault", "--key", key, "-o", "vault").code == 0
+    assert xmp("vault", "--key", key, "-o", "vault", "--visible-names").code == 0
 
 
 @pytest.mark.parametrize("key", ["age_key", "key_file"])
@@ -242,7 +242,16 @@ def test_a_sidecar_is_named_for_the_decrypted_file(cli, xmp, request, key):
 
 @pytest.mark.parametrize("folder", ["vault", "web"])
 def test_a_sidecar_named_for_the_ciphertext_is_taken_over(cli, xmp, age_key, folder):
-    cli("encrypt", "photos/a.png", "photos/z.png", "--key", age_key, "-o", "vault")
+    cli(
+        "encrypt",
+        "photos/a.png",
+        "photos/z.png",
+        "--key",
+        age_key,
+        "-o",
+        "vault",
+        "--visible-names",
+    )
     Path("web").mkdir()
     edited, rated = (Path(folder, f"{x}.png.age.xmp") for x in "az")
     (packet := Packet(b"", "a")).describe("An earlier caption", {})
@@ -291,7 +300,7 @@ def test_a_sidecar_elsewhere_repeats_all_of_the_photos_own(cli, xmp, age_key, sa
 
 def test_sealed_words_are_not_copied_beside_a_plain_photo(cli, xmp, age_key):
     write("a.xmp", f"{KEYWORDS}=confidential")
-    cli("encrypt", "a.xmp", "--key", age_key, "-o", "photos")
+    cli("encrypt", "a.xmp", "--key", age_key, "-o", "photos", "--visible-names")
     assert xmp("photos/a.png", "--key", age_key).code == 0
     assert "confidential" not in Path("photos/a.png.xmp").read_text()
 

@@ -85,7 +85,7 @@ def test_the_client_takes_a_vault(rig, cli, plain, drawings, age_key, tmp_path):
     photo = next(drawings.glob("photos/test-*"))
     cli("encrypt", photo, "--key", age_key, "-o", tmp_path)
     done, lines, _ = run_watched("caption", tmp_path, "--key", age_key, cwd=rig.folder)
-    assert lines == [f"{photo.name}.age\t{plain.caption(photo)[0].caption}"], done.stderr
+    assert lines == [f"{photo.name}\t{plain.caption(photo)[0].caption}"], done.stderr
 
 
 def test_an_output_file_is_kept_and_resumed(rig, cli, plain, drawings, tmp_path):

@@ -23,7 +23,7 @@ def forge(key, names, **head):
     for name in names:
         forger.add(Source(name, Path(card(x=b"forged"), "x")), name)
     stored = (object_id_of(name) for name in tree("vault"))
-    head = {"secret": SECRET, "secrets": [SECRET], "erased": list(filter(None, stored))} | head
+    head = {"secret": SECRET, "secrets": [SECRET], "erased": {x: x for x in stored if x}} | head
     forger._memory.remember = lambda *_, **__: None
     forger._write_log(forger._unlogged, **head)
     forger._pending.unlink()
@@ -124,6 +124,27 @@ def test_recipients_are_never_taken_from_a_forged_log(key, vault, run):
     assert len(Manifest(vault, store).logs) == 1
     with pytest.raises(veilcap.WrongKeyError):
         store.open(Source("c", object_of("c.jpg", key)))
+
+
+def test_a_forged_manifest_is_given_no_genuine_name(key, vault):
+    store = veilcap.AgeKey.generate()
+    forger = KeylessWriter(vault, key.public_keys)
+    for log in logs():
+        log.unlink()
+    forger.public_keys = [*key.public_keys, *store.public_keys]
+    forger._write_log([])
+    assert veilcap.repair_vault(vault, key=key) == []
+    assert veilcap.list_vault(vault, key=store).files == []
+    assert not Manifest(vault, key).has_authentic_recipients  # so no index is opened to the store
+
+
+def test_a_damaged_header_of_the_only_log_is_not_taken_for_a_wrong_key(key, vault):
+    veilcap.repair_vault(vault, key=key)
+    [log] = logs()
+    log.write_bytes(veilcap.encrypt(b"", veilcap.AgeKey.generate()))
+    assert len(veilcap.repair_vault(vault, key=key)) == len(tree("photos"))
+    log.unlink()
+    assert restored(key) == tree("photos")
 
 
 @pytest.mark.parametrize("path", ["../x.jpg", "/x.jpg", "a/../../x.jpg", "a\0.jpg"])

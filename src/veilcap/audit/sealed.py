@@ -14,6 +14,7 @@ from veilcap.ciphers import plain_name
 from veilcap.ciphers.age.cipher import SUFFIX
 from veilcap.ciphers.age.sealed import inspect
 from veilcap.storage.sources import Source
+from veilcap.vault.layout import PART
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,10 @@ SEALED_SUFFIXES = frozenset({SUFFIX})
 VERDICT = (
     "age is authenticated encryption, and no attack on it is tried. The files' names show, and so "
     "do their exact sizes, by which a known file can be recognised."
+)
+_VAULT_VERDICT = (
+    "age is authenticated encryption, and no attack on it is tried. This is a vault, so only the "
+    "number of its files and their rough sizes show."
 )
 
 
@@ -46,7 +51,7 @@ def examine_sealed(sources: Sequence[Source], limit: int, errors: dict[str, str]
     kinds = Counter(PurePosixPath(plain_name(x["file"])).suffix.lower() or "none" for x in found)
     return {
         "cipher": "age",
-        "verdict": VERDICT,
+        "verdict": _VAULT_VERDICT if all(PART.fullmatch(x.name) for x in sources) else VERDICT,
         "files": len(sources),
         "examined": len(found),
         "bytes": sum(x["bytes"] for x in found),

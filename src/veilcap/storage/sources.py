@@ -218,6 +218,9 @@ class DecodedSource(Source):
     def length(self) -> int:
         return self.decoded_length
 
+    def fingerprint_now(self) -> Fingerprint:
+        return Fingerprint()  # no change to the stored file gets past its decoder
+
     def modified(self) -> int:
         return Source.modified(self) if self.decoded_modified is None else self.decoded_modified
 

@@ -6,7 +6,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.vault.contents import Contents
 from veilcap.vault.entries import Entry, checked_path
 from veilcap.vault.holding import Holder
-from veilcap.vault.layout import LOGS, delete, object_name
+from veilcap.vault.layout import OBJECTS, stored_files
 from veilcap.vault.naming import family
 
 
@@ -66,11 +66,14 @@ def repair(contents: Contents, given: list[bytes]) -> list[Entry]:
         holder = Holder(contents, sorted(manifest.recipients))
     else:
         holder = Holder.for_adding(contents, given)
-        manifest.faults.pop(LOGS, None)
     adopted = holder.adopt_strays()
+    if not (manifest.logs or adopted) and stored_files(contents.folder, OBJECTS):
+        raise VeilcapError(
+            f"{contents.folder}: has no object for these keys. Give each of its other recipients "
+            "with --recipient."
+        )
     holder.rewrite(given_up=manifest.missing)
     holder.write_marker()
     holder.tidy()
-    for object_id in manifest.erased:
-        delete(contents.folder / object_name(object_id))
+    holder.delete_unlisted(manifest.erased)
     return adopted

@@ -52,7 +52,8 @@ class Holder(Writer):
             (x.head.sequence for x in manifest.logs if manifest.trusts(x)), default=0
         )
         self._live = {each.name: each.digest for each in manifest.logs}
-        self._erased: set[str] = set()
+        self._erased: dict[str, str] = {}
+        self._is_confirmed = manifest.has_authentic_recipients
         self._finished: list[str] = []  # other jobs' pending files
 
     @classmethod
@@ -69,6 +70,7 @@ class Holder(Writer):
         if not manifest.logs and marker and marker != Marker.new(marker.id, needed):
             raise other_recipients(contents.folder, "")
         holder = cls(contents, sorted(needed))
+        holder._is_confirmed = True
         # Without any log or object it is new. A killed job's objects are known by its file.
         if manifest.faults.keys() == {LOGS} and (
             manifest.pending or not stored_files(contents.folder, OBJECTS)
@@ -98,11 +100,7 @@ class Holder(Writer):
         if any(map(self.contents.fault_of, copies)):
             return False
         if is_vouched_for and not any(map(self.is_authenticated, copies)):
-            sealed = self._key.open(self.contents.stored(copies[0]))
-            is_for_all = sealed.recipients == len(self.public_keys)
-            if not (
-                is_for_all and sealed.note and sealed.note.audience == audience(self.public_keys)
-            ):
+            if not self._is_for_all(self.contents.stored(copies[0])):
                 return False
             with self._lock:
                 copies[0] = copies[0]._replace(holder=self.holder)
@@ -139,42 +137,45 @@ class Holder(Writer):
 
     def rewrite(self, erased: Iterable[Entry] = (), given_up: Collection[str] = ()) -> None:
         """Replace the logs that were read with one that lists `contents.files` as they are now."""
-        self._erased |= {entry.object for entry in erased}
+        self._erased |= {entry.object: entry.tag for entry in erased}
         entries = [
             entry._replace(holder=self.holder) if self.is_authenticated(entry) else entry
             for copies in self.contents.files.values()
             for entry in copies
         ]
-        kept = {entry.object for entry in entries}  # a forged entry may name another's object
-        self._erased -= kept
         old, self._live, self._parents, self._run = self._live, {}, {}, new_id()
         merged = self.manifest.merged | set(old.values())
         written = self._write_log(
             entries,
             merged=sorted(merged),
             given_up=sorted({*self.manifest.given_up, *given_up} - merged),
-            erased=sorted((self.manifest.erased - kept) | self._erased),
+            erased=self.manifest.erased | self._erased,
         )
         self._unlogged = []
         if read_log(written.fetched(), self._key).entries != entries:
             raise FatalError(f"{written.path}: was not stored as written, so the old logs stay")
         self.manifest.merged = merged
         # The old logs go last: while one is there, the next job knows that this one was killed.
-        for name in [*map(object_name, self._erased), *old]:
+        self.delete_unlisted(self._erased)
+        for name in old:
             delete(self._folder / name)
         self.manifest.erased |= self._erased
-        self._erased = set()
+        self._erased = {}
 
     def tidy(self) -> None:
         """Delete what a killed job was about to delete."""
         manifest = self.manifest
         if manifest.replaced:
-            listed = {x.object for copies in self.contents.files.values() for x in copies}
-            for object_id in manifest.erased - listed:
-                delete(self._folder / object_name(object_id))
+            self.delete_unlisted(manifest.erased)
         for name in [*(each.name for each in manifest.replaced), *self._finished]:
             delete(self._folder / name)
         manifest.replaced, self._finished = [], []
+
+    def delete_unlisted(self, object_ids: Iterable[str]) -> None:
+        """A forged entry may have named another file's object, which then stays."""
+        listed = {entry.object for copies in self.contents.files.values() for entry in copies}
+        for object_id in set(object_ids) - listed:
+            delete(self._folder / object_name(object_id))
 
     def write_marker(self) -> None:
         marker = Marker.new(self._vault_id, self.public_keys)
@@ -182,24 +183,38 @@ class Holder(Writer):
             save(self._folder / MARKER, marker.to_bytes(), overwrite=True)
 
     def _strays(self, listed: list[Entry]) -> Iterator[Entry]:
-        known = {entry.object for entry in listed} | self.manifest.erased | {None}
+        known = {entry.object for entry in listed} | self.manifest.erased.keys() | {None}
         stored: dict[str, Place] = stored_files(self._folder, OBJECTS)
         names = [name for name in stored if object_id_of(name) not in known]
         with progress("Reading stray objects", len(names), "file") as bar:
             for name in names:
-                source = Source(name, stored[name])
                 try:
-                    yield entry_from_label(source.fetched(), object_id_of(name) or "", self._key)
+                    source = Source(name, stored[name]).fetched()
+                    if not self._is_for_all(source):  # its name is not for the logs' readers
+                        raise VeilcapError(f"{name}: has other recipients than the manifest")
+                    yield entry_from_label(source, object_id_of(name) or "", self._key)
                 except FatalError:
                     raise
                 except VeilcapError as error:
                     log.warning(f"warning: {error}")
                 bar.update()
 
+    def _is_for_all(self, stored: Source) -> bool:
+        """Whether an object was sealed for exactly the vault's recipients."""
+        sealed = self._key.open(stored)
+        is_named = sealed.note is not None and sealed.note.audience == audience(self.public_keys)
+        return is_named and sealed.recipients == len(self.public_keys)
+
     def _note_added(self, entry: Entry) -> None:
-        self._erased |= {old.object for old in self.contents.files.get(entry.path, [])}
+        self._erased |= {x.object: x.tag for x in self.contents.files.get(entry.path, [])}
 
     def _write_log(self, entries: Iterable[Entry], **more: Any) -> Source:
-        written = super()._write_log(entries, secret=self._secret, secrets=self._secrets, **more)
+        written = super()._write_log(
+            entries,
+            secret=self._secret,
+            secrets=self._secrets,
+            confirmed=self._is_confirmed,
+            **more,
+        )
         self._live |= {name: digest for digest, name in self._parents.items()}
         return written

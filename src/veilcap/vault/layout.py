@@ -41,7 +41,7 @@ def is_vault(folder: Place) -> bool:
     if isinstance(folder, Path):
         return any(os.path.lexists(folder / name) for name in (MARKER, LOGS, OBJECTS))
     with suppress(OSError):
-        return bool((folder / MARKER).read(0, 1))
+        return FORMAT.encode() in (folder / MARKER).read(0, _MARKER_BYTES)
     return False
 
 

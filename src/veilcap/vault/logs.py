@@ -39,12 +39,13 @@ class Head(Settings):
     sequence: int  # above that of every log which its writer had read
     time: int  # nanoseconds since 1970; it only breaks ties
     recipients: list[PublicKey]
+    confirmed: bool = False  # whether a user gave those, so that the store has not chosen them
     secret: Digest | None = None  # its writer's, if that held a key
     secrets: list[Digest] = Field(default_factory=list)  # those of all holders that it knew of
     parents: dict[Digest, str] = Field(default_factory=dict)  # logs that must exist, and names
     merged: list[Digest] = Field(default_factory=list)  # logs that this one replaces
     given_up: list[Digest] = Field(default_factory=list)  # logs whose absence is known
-    erased: list[Id] = Field(default_factory=list)  # objects that were removed on purpose
+    erased: dict[Id, Id] = Field(default_factory=dict)  # the tags of objects removed on purpose
 
 
 class Log(NamedTuple):

@@ -1,21 +1,24 @@
 """A vault's logs taken together: which of them count, whose they are, and which are missing."""
 
 from collections import defaultdict
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 
-from veilcap.base.errors import FatalError, VeilcapError, WrongKeyError
+from veilcap.base.errors import FatalError, FormatError, VeilcapError, WrongKeyError
 from veilcap.base.threads import prefetch
 from veilcap.ciphers.age import AgeKey
 from veilcap.storage.placeholders import offloaded_name
 from veilcap.storage.sources import Source
 from veilcap.storage.url import CONNECTIONS, Place, Url
 from veilcap.vault.entries import NOBODY, Entry
-from veilcap.vault.layout import LOGS, MARKER, PENDING, Marker, stored_files
+from veilcap.vault.layout import LOGS, MARKER, OBJECTS, PENDING, Marker, stored_files
 from veilcap.vault.logs import Log, holder_id, holder_secrets, read_log
 from veilcap.vault.memory import Memory
 from veilcap.vault.naming import Files, name_files
 
 _LISTINGS = 3  # another machine may merge the logs while they are read
+_OBJECTS_TRIED = 3
 _REPAIR = "`veilcap vault repair` gives its files their names back"
 
 
@@ -40,7 +43,8 @@ class Manifest:
         self.logs = sorted((log for log in found if log.digest not in gone), key=self._rank)
         self.merged = surely | gone
         self.given_up = merged | {digest for log in found for digest in log.head.given_up}
-        self.erased = {x for log in found if self.trusts(log) for x in log.head.erased}
+        trusted = filter(self.trusts, found)
+        self.erased = {x: tag for log in trusted for x, tag in log.head.erased.items()}
         self.missing = self._missing_logs(found)
         self._note_faults()
 
@@ -64,7 +68,8 @@ class Manifest:
 
     @property
     def has_authentic_recipients(self) -> bool:
-        return any(map(self.trusts, self.logs)) and not self.foreign_logs
+        is_confirmed = any(log.head.confirmed and self.trusts(log) for log in self.logs)
+        return is_confirmed and not self.foreign_logs
 
     @cached_property
     def foreign_logs(self) -> list[Log]:
@@ -78,7 +83,7 @@ class Manifest:
         for log in self.logs:
             entries, run = log.entries, log.head.run
             if self.erased:
-                entries = [entry for entry in entries if entry.object not in self.erased]
+                entries = [entry for entry in entries if self.erased.get(entry.object) != entry.tag]
             if self.trusts(log):
                 authenticated[run] += [x for x in entries if x.holder in self._holders]
                 others[run] += [x for x in entries if x.holder not in self._holders]
@@ -96,16 +101,24 @@ class Manifest:
             listed = stored
             if not errors or (stored := stored_files(self.folder, LOGS)).keys() == listed.keys():
                 break
-        if not logs and any(isinstance(error, WrongKeyError) for error in errors.values()):
+        is_locked = any(isinstance(error, WrongKeyError) for error in errors.values())
+        if is_locked and not (logs or self._opens_an_object()):
             raise WrongKeyError(f"{self.folder}: wrong key: the vault was not sealed for this key")
         for name, error in errors.items():
             cause = str(error).removeprefix(f"{name}: ").removesuffix(".")
-            self.faults[name] = f"this log is damaged ({cause}). {_REPAIR}"
+            self.faults[name] = f"this log is damaged ({cause}). {_REPAIR}. Then move it away"
         for name in listed:
             if offloaded_name(name.rpartition("/")[2]):
                 self.faults[name] = "this log has been offloaded to a cloud. Download it"
         self.pending = [name for name in listed if name.endswith(PENDING)]
         return logs
+
+    def _opens_an_object(self) -> bool:
+        """Damage to a header looks like a wrong key."""
+        for name, place in islice(stored_files(self.folder, OBJECTS).items(), _OBJECTS_TRIED):
+            with suppress(WrongKeyError, FormatError):
+                return bool(self._key.open(Source(name, place)))
+        return False
 
     def _read_each(self, stored: dict[str, Place]) -> tuple[list[Log], dict[str, VeilcapError]]:
         def read(name: str) -> Log:

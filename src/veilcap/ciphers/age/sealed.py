@@ -78,7 +78,8 @@ class Snapshot:
                 observe(piece)
             missing -= len(piece)
             yield piece
-        if missing or source.fingerprint_now() != self._before:
+        is_stale = self._before.size not in (None, self.length)  # its length is from a listing
+        if missing or is_stale or source.fingerprint_now() != self._before:
             raise VeilcapError(
                 f"{source.name}: changed while it was read. Try again with --resume."
             )
