@@ -6,6 +6,7 @@ python benchmarks/vault.py kills [--kills 100]          SIGKILL during each comm
 """
 
 import argparse
+import logging
 import os
 import random
 import shutil
@@ -175,6 +176,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.part == "speed" and options.photos is None:
         parser.error("speed needs PHOTOS")
+    logging.disable(logging.WARNING)  # that visible names are not hidden
     print(describe_machine())
     if options.part != "kills":
         print("| Measure | A vault | The other | Ratio | Target |")

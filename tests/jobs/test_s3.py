@@ -182,13 +182,14 @@ def test_a_vault_in_a_bucket_is_never_asked_for_a_name(
 
     monkeypatch.setattr(S3FileSystem, "_call_s3", watched)
     vault, key = f"{bucket}/vault", ("--key", age_key)
+    assert cli("encrypt", "photos/trip", *key, "-o", vault, "--under", "asylum/trip").code == 0
     assert cli("encrypt", "photos", *key, "-o", f"{vault}/asylum").code == 0
     requests.clear()
     assert len(cli("vault", "list", vault, *key).out.splitlines()) == len(photos) + 1
-    assert requests.total() <= 6
+    assert requests.total() <= 7
     requests.clear()
     assert caption(f"{vault}/asylum", *key).out == caption("photos").out
-    assert requests.total() <= len(photos) + 7
+    assert requests.total() <= len(photos) + 8
     assert cli("vault", "move", vault, "asylum/clip.mp4", "clip.mp4", *key).code == 0
     assert cli("vault", "verify", vault, *key, "--against", "photos").code == 0
     assert cli("vault", "remove", vault, "asylum", *key).code == 0

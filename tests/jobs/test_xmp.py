@@ -227,7 +227,7 @@ def test_nothing_readable_goes_beside_a_ciphertext_unasked(cli, xmp, request, ke
     result = xmp("photos/z.png", "vault", "--key", key)
     assert (result.code, "Pass -o" in result.err) == (2, True)
     assert not [*Path().rglob("*.xmp")]
-    assert xmp("vault", "--key", key, "-o", "vault", "--visible-names").code == 0
+    assert xmp("vault", "--key", key, "-o", "vault").code == 0
 
 
 @pytest.mark.parametrize("key", ["age_key", "key_file"])
@@ -289,7 +289,7 @@ def test_a_shared_sidecars_words_are_copied_but_not_its_settings(xmp, said, twin
 def test_a_sidecar_elsewhere_repeats_all_of_the_photos_own(cli, xmp, age_key, sample, sealed):
     shutil.copy(STORED / sample, "photos/a.xmp")
     cli("encrypt", "photos", "--key", age_key, "-o", "vault")
-    inputs = ["vault/a.png.age", "--key", age_key] if sealed else ["photos/a.png"]
+    inputs = ["vault/a.png", "--key", age_key] if sealed else ["photos/a.png"]
     assert xmp(*inputs, "-o", "alt", "--overwrite").code == 0
     before, after = tags("photos/a.xmp", "alt/a.png.xmp")
     for name in (ALT, "XMP-x:XMPToolkit", "XMP-rdf:About"):

@@ -62,8 +62,9 @@ def test_every_loss_is_reported_and_no_file_is_replaced(key, vault, kind, rememb
         if not remembers:
             shutil.rmtree("cache", ignore_errors=True)
         tamper(kind, random.Random(seed), key, sorted(originals))
-        veilcap.decrypt_files(vault, "back", key=key)
+        report = veilcap.decrypt_files(vault, "back", key=key)
         found = tree("back")
+        assert report.errors or originals.keys() <= found.keys()
         assert all(found[name] == data for name, data in originals.items() if name in found)
         faults = "\n".join(veilcap.verify_vault(vault, key=key).faults)
         assert all(f"{name}: " in faults for name in originals.keys() - found.keys())
@@ -84,6 +85,15 @@ def test_readers_fail_a_missing_or_swapped_file_by_name(run, key, vault):
     assert f"a.jpg: cannot be read (its object {a.relative_to(vault)} was swapped" in result.err
     assert f"b.jpg: cannot be read (its object {b.relative_to(vault)} is missing" in result.err
     assert len(tree("back")) == 3
+
+
+def test_the_loss_of_the_newest_log_shows_on_any_machine(key, vault):
+    before = logs()
+    veilcap.encrypt_files(card(c_jpg=b"c"), vault, key=key)
+    (logs() - before).pop().unlink()
+    shutil.rmtree("cache")
+    [error] = veilcap.decrypt_files(vault, "back", key=key).errors
+    assert "in no log" in error
 
 
 def test_a_forged_entry_stays_marked_and_takes_no_name_that_was_seen(key):
@@ -110,7 +120,7 @@ def test_removing_a_forged_entry_spares_the_object_that_it_names(key, vault):
     forger._unlogged = [entry._replace(object=object_of("a.jpg", key).stem)]
     forger.close()
     veilcap.remove_from_vault(vault, "junk.jpg", key=key)
-    assert restored(key) == tree("photos")
+    assert restored(key, "vault/a.jpg") == {"a.jpg": Path("photos/a.jpg").read_bytes()}
 
 
 def test_recipients_are_never_taken_from_a_forged_log(key, vault, run):

@@ -144,13 +144,15 @@ def _find(place: Place, wanted: _Wanted) -> list[Source]:
 
 
 def names_under(folder: Place, depth: int | None = None) -> list[str]:
-    """`walk` for any place. Files that could not be listed are an error."""
+    """`walk` for any place. It warns of files that could not be listed."""
     if isinstance(folder, Path):
         return walk(folder, depth)
     files = _in_order(_listing(folder.as_root()))
-    for name, file in files.items():
-        if isinstance(file, Url) and file.is_fault:
-            Source(name, file).read()
+    for name in [name for name, file in files.items() if _could_not_be_listed(file)]:
+        try:
+            Source(name, files.pop(name)).read()
+        except VeilcapError as error:
+            logger.warning(f"warning: {error}")
     return [name for name in files if depth is None or name.count("/") <= depth]
 
 

@@ -15,7 +15,7 @@ from veilcap.storage.sources import Fingerprint, Source
 from veilcap.storage.url import CONNECTIONS, Place, Url
 from veilcap.vault import objects
 from veilcap.vault.entries import Entry
-from veilcap.vault.layout import OBJECTS, object_name, stored_files
+from veilcap.vault.layout import OBJECTS, object_id_of, object_name, stored_files
 from veilcap.vault.manifest import Manifest
 from veilcap.vault.naming import Files
 
@@ -32,8 +32,8 @@ class Contents:
         self.folder, self.key, self.files, self.manifest = folder, key, files, manifest
         self.faults = manifest.faults if manifest else {}
         self._known_damaged = manifest.memory.damaged if manifest else set()
-        self._described: dict[str, Place] = {}  # remote objects with their sizes, by their names
-        self._is_listed = False
+        self._described: dict[str, Place] = {}  # objects by name. A URL has its size
+        self._listing: dict[str, Place] | None = None
         self._requests = 0
         self._open = lru_cache(CONNECTIONS)(self._open_uncached)
 
@@ -72,13 +72,12 @@ class Contents:
 
     def describe(self, entries: Iterable[Entry]) -> None:
         """Learn their objects' sizes and stamps, by a listing if that takes fewer requests."""
-        if not isinstance(self.folder, Url) or self._is_listed:
+        if not isinstance(self.folder, Url) or self._listing is not None:
             return
         names = {object_name(entry.object) for entry in entries} - self._described.keys()
         self._requests += len(names)
         if self._requests > 1 + len(self.files) // _PAGE:
-            self._described |= stored_files(self.folder, OBJECTS)
-            self._is_listed = True
+            self.list_all()
             return
         for name in names:
             with suppress(FileNotFoundError):
@@ -86,10 +85,21 @@ class Contents:
 
     def list_all(self) -> dict[str, Place]:
         """Every file that the disk or store holds in the vault's folder."""
-        stored = stored_files(self.folder)
-        self._described |= stored
-        self._is_listed = True
-        return stored
+        if self._listing is None:
+            self._listing = stored_files(self.folder)
+            self._described |= self._listing
+        return self._listing
+
+    @cached_property
+    def faults_of_the_whole(self) -> dict[str, str]:
+        """`faults`, and any sign of a log that was lost before anything referred to it."""
+        if self.manifest is None or self.manifest.pending or self.faults:
+            return self.faults
+        listed = {entry.object for copies in self.files.values() for entry in copies}
+        stored = set(map(object_id_of, self.list_all())) - {None}
+        if not (count := len(stored - listed - self.manifest.erased.keys())):
+            return {}
+        return {OBJECTS: f"{count:,} of them are in no log. `veilcap vault verify` names the files"}
 
     def note_written(self, entry: Entry, place: Place) -> None:
         if isinstance(place, Url):

@@ -19,7 +19,7 @@ FORMAT, VERSION = "veilcap vault", 1
 MARKER, LOGS, OBJECTS = "veilcap-vault.json", "veilcap-logs", "veilcap-objects"
 PENDING = ".pending"  # among the logs: a writer has objects that are in no log yet
 PART = re.compile(rf"(?s)(.*/)?(?:{re.escape(MARKER)}|(?:{LOGS}|{OBJECTS})/.*)")
-_OBJECT = re.compile(rf"{OBJECTS}/([0-9a-f]{{2}})/(\1[0-9a-f]{{30}})\.age")
+_OBJECT = re.compile(rf"{OBJECTS}/([0-9a-f])/(\1[0-9a-f]{{31}})\.age")
 _MARKER_BYTES = 4096
 
 
@@ -28,7 +28,7 @@ def new_id() -> str:
 
 
 def object_name(object_id: str) -> str:
-    return f"{OBJECTS}/{object_id[:2]}/{object_id}.age"
+    return f"{OBJECTS}/{object_id[0]}/{object_id}.age"
 
 
 def object_id_of(name: str) -> str | None:

@@ -63,7 +63,10 @@ class VaultLocator(Locator):
         if not isinstance(self._key, AgeKey):
             raise WrongKeyError(f"{folder}: wrong key: a vault opens only with an age key")
         if address(folder) not in self._contents:
-            self._contents[address(folder)] = Contents.read(folder, self._key)
+            try:
+                self._contents[address(folder)] = Contents.read(folder, self._key)
+            except OSError as error:
+                raise VeilcapError(f"{folder}: cannot be read ({error.strerror})") from error
         return self._contents[address(folder)]
 
     def opened(self, folder: Place, files: dict[str, Place]) -> dict[str, Place]:

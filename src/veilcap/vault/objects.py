@@ -14,7 +14,7 @@ from veilcap.vault.layout import new_id
 
 SMALLEST_BYTES = 4096
 _LABEL = struct.Struct(">Qq")  # the size and the time. The path follows, and then zeros
-_SMALLEST_LABEL_BYTES = 512
+_SMALLEST_LABEL_BYTES = 256
 
 
 def padded_length(length: int) -> int:

@@ -80,8 +80,8 @@ class VaultPath(Url):
     def files(self) -> list[Self]:
         if self.is_file():
             return [self.described()]
-        faults = self.contents.faults.items()
-        unlisted = [replace(self / name, fault=cause) for name, cause in faults]
+        faults = self.contents.faults if self.path else self.contents.faults_of_the_whole
+        unlisted = [replace(self / name, fault=cause) for name, cause in faults.items()]
         return self._files_at(self.contents.under(self.path)) + unlisted
 
     def files_like(self, names: Iterable[Place]) -> list[Self]:
