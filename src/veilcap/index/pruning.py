@@ -137,7 +137,8 @@ def _held(catalogue: Catalogue, known: Mapping[str, Known]) -> list[_Held]:
 def _erase(catalogue: Catalogue, known: Mapping[str, Known], chosen: Sequence[_Held]) -> int:
     gone = {x.place: known[x.place] for x in chosen if x.place}
     copies = {x.lineage: x.name for place, x in known.items() if place not in gone}
-    corrected = Corrections(catalogue.database).lineages()
+    corrections = Corrections(catalogue.database)
+    corrected, kept = corrections.lineages(), corrections.kept()
     names = {x.lineage: x.name for x in chosen if x.lineage in corrected}
 
     dropped = _drop(catalogue, gone, names.keys() - copies.keys())

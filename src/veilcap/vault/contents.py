@@ -11,6 +11,7 @@ from typing import Any
 from veilcap.base.errors import FatalError, FormatError, VeilcapError
 from veilcap.ciphers.age import AgeKey
 from veilcap.storage.placeholders import placeholder_of
+from veilcap.storage.places import address
 from veilcap.storage.sources import Fingerprint, Source
 from veilcap.storage.url import CONNECTIONS, Place, Url
 from veilcap.vault import objects
@@ -50,6 +51,11 @@ class Contents:
     def only(self, path: str) -> "Contents":
         files = {path: self.files[path]} if path in self.files else {}
         return Contents(self.folder, self.key, files)
+
+    @cached_property
+    def address_prefix(self) -> str:
+        """How the addresses of its files begin."""
+        return address(self.folder / "_").removesuffix("_")
 
     @cached_property
     def paths(self) -> list[str]:

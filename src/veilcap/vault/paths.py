@@ -1,13 +1,11 @@
 """A file or folder within a vault, as a place. Through it, every reader of places reads vaults."""
 
 import errno
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn, Self
 
 from veilcap.base.errors import FatalError, VeilcapError
-from veilcap.storage.places import address
 from veilcap.storage.url import Place, Root, Url
 from veilcap.vault.contents import Contents, explain
 from veilcap.vault.entries import Entry
@@ -44,8 +42,8 @@ class VaultPath(Url):
 
     @property
     def address(self) -> str:
-        folder = self.contents.folder
-        return address(folder / self.path if self.path else folder)
+        prefix, path = self.contents.address_prefix, self.path
+        return prefix + path.replace("/", prefix[-1]) if path else prefix[:-1]
 
     @property
     def is_remote(self) -> bool:
@@ -101,12 +99,10 @@ class VaultPath(Url):
 
     def path_at(self, location: str) -> str | None:
         """The path within this vault that an address stands for, if it lies within it."""
-        folder = self.contents.folder
-        prefix = address(folder / "_").removesuffix("_")
+        prefix = self.contents.address_prefix
         if not location.startswith(prefix):
             return None
-        path = location.removeprefix(prefix)
-        return path if isinstance(folder, Url) else path.replace(os.sep, "/")
+        return location.removeprefix(prefix).replace(prefix[-1], "/")
 
     def read(self, start: int, count: int) -> bytes:
         try:
