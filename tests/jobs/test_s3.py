@@ -201,3 +201,13 @@ def test_a_vault_in_a_bucket_is_never_asked_for_a_name(
     [stored] = s3.find(f"{vault}/veilcap-objects")
     s3.rm_file(stored)
     assert "clip.mp4: its object" in cli("vault", "verify", vault, *key).err
+
+
+def test_a_data_set_is_read_from_a_vault_in_a_bucket(cli, bucket, drawings, age_key, photo_run):
+    key = "--key", age_key
+    assert cli("encrypt", drawings, *key, "-o", f"{bucket}/vault").code == 0
+    evaluate = "evaluate", "--model", photo_run, "--no-meteor", "--json", "--data"
+    result = cli(*evaluate, f"{bucket}/vault", *key)
+    assert (result.code, result.out) == (0, cli(*evaluate, drawings).out)
+    train = "train", "baseline-b", "--budget", "smoke", "--data", f"{bucket}/vault"
+    assert cli(*train, *key, "-o", "run").code == 0
