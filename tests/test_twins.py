@@ -35,7 +35,7 @@ RENAMED = {
     "server_certificate": "server_certificates",
 }
 # These choose how a result is printed, or which of two twins is called.
-ONLY_FOR_COMMANDS = {"as_json", "intervals", "against", "dry_run"}
+ONLY_FOR_COMMANDS = {"as_json", "printed_as", "intervals", "against", "dry_run"}
 
 
 def commands(group, prefix=""):

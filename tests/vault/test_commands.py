@@ -118,6 +118,16 @@ def test_removing_leaves_neither_file_nor_name(run, vault, key):
     assert veilcap.verify_vault(vault, key=key).faults == []
 
 
+def test_removing_also_takes_what_a_killed_job_left(vault, key):
+    killed = KeylessWriter(vault, key.public_keys)
+    killed.add(Source("a.jpg", Path("photos/a.jpg")), "a.jpg")
+    partial = object_of("a.jpg", key).with_name(".veilcap-0-0.partial")
+    partial.write_bytes(b"half")
+    os.utime(partial, (9, 9))
+    veilcap.remove_from_vault(vault, "a.jpg", key=key)
+    assert (b"a.jpg" in opened(key), partial.exists()) == (False, False)
+
+
 def test_a_lost_log_loses_no_name(run, vault, key):
     for log in logs():
         log.unlink()

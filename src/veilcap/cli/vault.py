@@ -36,7 +36,7 @@ _NAMED = 5  # of the files that no key's holder has vouched for
 def list_files(
     vault: Vault,
     key: Key,
-    output_format: Annotated[
+    printed_as: Annotated[
         str,
         typer.Option(
             "--format", metavar="text|jsonl", help="jsonl adds each file's size, hash and time."
@@ -46,10 +46,10 @@ def list_files(
     """Print the names of a vault's files. It reads only the manifest, and checks no file."""
     from veilcap.jobs.vault_commands import list_vault
 
-    if output_format not in ("text", "jsonl"):
-        raise VeilcapError(f"--format {output_format}: choose one of text, jsonl")
+    if printed_as not in ("text", "jsonl"):
+        raise VeilcapError(f"--format {printed_as}: choose one of text, jsonl")
     files, faults = list_vault(vault, key=key)
-    lines = map(_as_json, files) if output_format == "jsonl" else (printable(x.file) for x in files)
+    lines = map(_as_json, files) if printed_as == "jsonl" else (printable(x.file) for x in files)
     sys.stdout.write("".join([f"{line}\n" for line in lines]))
     _name_each(faults)
     if faults:

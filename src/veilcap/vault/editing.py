@@ -6,7 +6,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.vault.contents import Contents
 from veilcap.vault.entries import Entry, checked_path
 from veilcap.vault.holding import Holder
-from veilcap.vault.layout import OBJECTS, stored_files
+from veilcap.vault.layout import OBJECTS, delete_abandoned, stored_files
 from veilcap.vault.naming import family
 
 
@@ -49,6 +49,7 @@ def move(holder: Holder, old: str, new: str) -> dict[str, str]:
 
 def remove(holder: Holder, paths: Iterable[str]) -> None:
     holder.rewrite(erased=[entry for path in paths for entry in holder.contents.files.pop(path)])
+    delete_abandoned(holder.contents.folder)
 
 
 def repair(contents: Contents, given: list[bytes]) -> list[Entry]:
@@ -76,4 +77,5 @@ def repair(contents: Contents, given: list[bytes]) -> list[Entry]:
     holder.write_marker()
     holder.tidy()
     holder.delete_unlisted(manifest.erased)
+    delete_abandoned(contents.folder)
     return adopted

@@ -88,6 +88,7 @@ class Holder(Writer):
             raise VeilcapError(f"{contents.folder / name}: {cause}. Nothing was changed.")
         holder = cls(contents, sorted(contents.manifest.recipients))
         holder.tidy()
+        holder.expect([])  # or a killed job's copy of a removed file would come back later
         return holder
 
     def expect(self, paths: Sequence[str]) -> None:

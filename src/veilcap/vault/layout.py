@@ -5,12 +5,14 @@ import json
 import os
 import re
 import secrets
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from veilcap.base.errors import FormatError, check_version
+from veilcap.base.files import PARTIAL_FILES
 from veilcap.ciphers.age.sealed import audience
 from veilcap.storage.finding import walk
 from veilcap.storage.url import Place, Url
@@ -21,6 +23,7 @@ PENDING = ".pending"  # among the logs: a writer has objects that are in no log 
 PART = re.compile(rf"(?s)(.*/)?(?:{re.escape(MARKER)}|(?:{LOGS}|{OBJECTS})/.*)")
 _OBJECT = re.compile(rf"{OBJECTS}/([0-9a-f])/(\1[0-9a-f]{{31}})\.age")
 _MARKER_BYTES = 4096
+_ABANDONED_SECONDS = 3600  # a younger file may be that of a job which is still running
 
 
 def new_id() -> str:
@@ -57,6 +60,16 @@ def stored_files(folder: Place, below: str = "", takes_hidden: bool = False) -> 
 def delete(place: Place) -> None:
     with suppress(FileNotFoundError):
         place.unlink()
+
+
+def delete_abandoned(folder: Place) -> None:
+    """Half-written files, which a kill leaves on a disk that cannot write a file without a name."""
+    if isinstance(folder, Path):
+        for parent in (LOGS, f"{OBJECTS}/*"):
+            for partial in folder.glob(f"{parent}/{PARTIAL_FILES}"):
+                with suppress(FileNotFoundError):
+                    if time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS:
+                        partial.unlink()
 
 
 def settle(files: Iterable[Place]) -> None:
