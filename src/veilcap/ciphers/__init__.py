@@ -60,11 +60,11 @@ def check_key(cipher: Cipher, source: Source, key: CipherKey) -> None:
     cipher.check(source, key)
 
 
-def unsealed(source: Source, key: CipherKey | None, at_least: int | None = None) -> Source:
+def unsealed(source: Source, key: CipherKey | None) -> Source:
     """The file within, if `source` is a sealed file. Any other as it is.
 
     It is decrypted as it is read, so damage is found by the read that meets it. `loaded()` holds
-    a small one in memory. With `at_least`, only that many of its first bytes are given.
+    a small one in memory.
     """
     if (cipher := cipher_of(source)) is None or not cipher.seals_files:
         return source
@@ -74,7 +74,7 @@ def unsealed(source: Source, key: CipherKey | None, at_least: int | None = None)
     opened = cipher.open(source, key)
     if cipher_of(opened):
         raise FormatError(f"{source.name}: holds another ciphertext. Decrypt it first.")
-    return opened if at_least is None else Source.holding(source.name, opened.read(at_least))
+    return opened
 
 
 def as_array_cipher(cipher: Cipher, name: str) -> ArrayCipher:

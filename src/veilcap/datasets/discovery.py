@@ -132,7 +132,7 @@ def discover_folder(files: list[str], elsewhere: PhotoIndex | None, context: Rea
 
 
 def _head(file: str, context: ReadContext) -> bytes:
-    head = (source := context.source(file, HEAD_BYTES)).read(HEAD_BYTES)
+    head = (source := context.source(file)).read(HEAD_BYTES)
     if (cipher := cipher_of(source)) and cipher.seals_files:
         raise NoCaptionsError(f"{file}: is encrypted. Pass --key to read it.")
     if is_tar(head) and file in context.sealed:

@@ -49,10 +49,10 @@ class ReadContext:
     def path(self, file: str) -> Place:
         return self.root / self.sealed.get(file, file)
 
-    def source(self, file: str, at_least: int | None = None) -> Source:
+    def source(self, file: str) -> Source:
         self.opened.add(file)
         source = Source(file, self.path(file))
-        return unsealed(source, self.key, at_least) if file in self.sealed else source
+        return unsealed(source, self.key) if file in self.sealed else source
 
 
 @dataclass(slots=True)
