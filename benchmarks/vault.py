@@ -1,6 +1,7 @@
 """What hiding names costs, and whether a killed job loses anything.
 
 python benchmarks/vault.py speed PHOTOS [--count 400]   sealing, captioning and space
+    --enlarge 8 makes each side that many times longer, for files of a camera's size
 python benchmarks/vault.py scale [--files 100000]       listing, and adding one file
 python benchmarks/vault.py kills [--kills 100]          SIGKILL during each command
 """
@@ -17,6 +18,7 @@ import time
 from pathlib import Path
 
 from machine import describe_machine
+from PIL import Image
 
 import veilcap
 from veilcap.media.formats import PHOTO_SUFFIXES
@@ -57,7 +59,12 @@ def speed(options: argparse.Namespace) -> None:
     Path("plain").mkdir()
     photos = find_sources([options.photos], PHOTO_SUFFIXES)[: options.count]
     for index, source in enumerate(photos):
-        shutil.copy(source.path, f"plain/{index}{source.path.suffix}")
+        if options.enlarge == 1:
+            shutil.copy(source.path, f"plain/{index}{source.path.suffix}")
+        else:
+            with Image.open(source.path) as photo:
+                size = photo.width * options.enlarge, photo.height * options.enlarge
+                photo.convert("RGB").resize(size).save(f"plain/{index}.jpg", quality=98)
     captioner, layouts = veilcap.load("fast"), ("vault", "visible")
     sealing, captioning, said = dict.fromkeys(layouts, 0.0), dict.fromkeys(layouts, 0.0), set()
     for _ in range(options.rounds):
@@ -170,6 +177,7 @@ def main() -> None:
     parser.add_argument("part", choices=["speed", "scale", "kills"])
     parser.add_argument("photos", type=lambda text: Path(text).absolute(), nargs="?")
     parser.add_argument("--count", type=int, default=400)
+    parser.add_argument("--enlarge", type=int, default=1)
     parser.add_argument("--files", type=int, default=100_000)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--rounds", type=int, default=5)
