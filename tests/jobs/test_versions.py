@@ -13,6 +13,8 @@ import veilcap
 from veilcap import AgeKey, VeilcapError
 from veilcap.ciphers.names import OutputName, original_name
 from veilcap.jobs.converting import job
+from veilcap.storage.places import save
+from veilcap.vault import writing
 
 KEY = AgeKey.generate()
 SIDECARS = ["a.JPG.xmp", "a.xmp", "a.json", "a.AAE", "a.txt", "a.JPG.supplemental-metadata.json"]
@@ -233,6 +235,87 @@ def test_only_overwrite_replaces_and_no_error_advises_it(local):
     assert "--overwrite" not in f"{exists.value} {other.value} {damaged}"
     local.seal(resume=False, overwrite=True)
     assert local.contents() == {"a.jpg": "two", "b.jpg": "whole"}
+
+
+def test_overwrite_replaces_the_version_that_holds_the_input(vault):
+    first, second = ({"a.jpg": x, "a.xmp": f"of {x}"} for x in "12")
+    for files in (first, second):
+        vault.add(files)
+    shoot(second | {"a.xmp": "edited"})
+    report = vault.seal(resume=False, overwrite=True)
+    assert (report.written, report.errors) == (2, [])
+    assert vault.contents() == first | at_version(2, second | {"a.xmp": "edited"})
+
+
+def test_overwrite_spares_the_first_version_if_a_later_one_is_damaged(local):
+    for photo in "12":
+        local.add({"a.jpg": photo})
+    os.truncate("vault/a (version 2).jpg.age", 300)
+    assert len(local.seal(resume=False, overwrite=True).errors) == 1
+    assert veilcap.decrypt(Path("vault/a.jpg.age"), KEY) == b"1"
+
+
+POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"
+
+
+@pytest.mark.parametrize("stub", [{".a.jpg.icloud": "bplist"}, {"a.jpg": POINTER}])
+@pytest.mark.parametrize("sidecar", ["a.jpg.xmp", "a.xmp", "a.json", "a_01.jpg.xmp"])
+def test_a_sidecar_waits_for_a_photo_that_is_left_out(either, stub, sidecar):
+    shoot(stub | {sidecar: "words", "b.jpg": "b"})
+    assert len(either.seal().errors) == 2
+    either.add({"a.jpg": "another card's"})
+    assert either.contents() == {"a.jpg": "another card's", "b.jpg": "b"}
+
+
+ATTACHED = [
+    ("b.docx", "b.docx.xmp", "b (version 2).docx.xmp"),
+    ("b.pdf", "b.pdf.txt", "b (version 2).pdf.txt"),
+    ("IMG_1.JPG", "IMG_1_01.JPG.xmp", "IMG_1 (version 2)_01.JPG.xmp"),
+    ("IMG_1.JPG", "IMG_O1.AAE", "IMG_O1 (version 2).AAE"),
+]
+
+
+@pytest.mark.parametrize(("file", "sidecar", "moved"), ATTACHED)
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_a_sidecar_of_another_stem_follows_its_file(either, file, sidecar, moved, is_alone):
+    either.add(first := {file: "1", sidecar: "one"})
+    if is_alone:
+        either.add({file: "2"})
+        shoot({file: "2", sidecar: "two"})
+        assert either.seal(f"card/{sidecar}").errors == []
+    either.add({file: "2", sidecar: "two"})
+    assert either.contents() == first | at_version(2, {file: "2"}) | {moved: "two"}
+    assert original_name(moved) == sidecar
+
+
+def test_a_numbered_photo_keeps_its_own_sidecar(either):
+    either.add(first := {"a.jpg": "1", "a_01.jpg": "other", "a_01.jpg.xmp": "words"})
+    either.add(first | {"a.jpg": "2"})
+    assert either.contents() == first | {"a (version 2).jpg": "2"}
+
+
+@pytest.mark.parametrize("writer", ["key", "key, URL", "key, hidden"])
+def test_two_cards_at_once_are_not_mixed(desk, monkeypatch, writer):
+    vault = Vault(f"memory://{secrets.token_hex(4)}" if "URL" in writer else "vault", writer)
+    theirs = {"a.jpg": "theirs"}
+    ours = {"a.jpg": "ours", "a.jpg.xmp": "words", "a_01.jpg.xmp": "duplicate"}
+    shoot(theirs, "other")
+    module = writing if "hidden" in writer else job
+    vault.add({"b.jpg": "b"})
+    shoot(ours)
+
+    def overtaken(*arguments, **options):
+        monkeypatch.setattr(module, "save", save)
+        assert vault.seal("other").errors == []
+        return save(*arguments, **options)
+
+    monkeypatch.setattr(module, "save", overtaken)
+    assert "--overwrite" not in " ".join(vault.seal().errors)
+    assert vault.seal().errors == []
+    found = vault.contents()
+    [stem] = [name.removesuffix(".jpg") for name, text in found.items() if text == "ours"]
+    assert (found[f"{stem}.jpg.xmp"], found[f"{stem}_01.jpg.xmp"]) == ("words", "duplicate")
+    assert sorted(found.values()) == ["b", "duplicate", "ours", "theirs", "words"]
 
 
 def test_decrypting_again_follows_the_vault_and_destroys_nothing(local):

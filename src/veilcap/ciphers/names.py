@@ -7,6 +7,7 @@ a.jpg.xmp.kept-1.age                    a sidecar's content that is not the one 
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import NamedTuple, Self
 
 from veilcap.ciphers import plain_name
@@ -19,6 +20,8 @@ _ALWAYS_SIDECARS = {".aae", ".acr", ".arp", ".dop", ".on1", ".pp3", ".thm", ".xm
 _MAYBE_SIDECARS = {".caption", ".json", ".md", ".srt", ".txt", ".vtt", ".xml", ".yaml", ".yml"}
 _VERSIONED = re.compile(r"(?s)(.+) \(version ([2-9]|[1-9]\d{1,8})\)")
 _KEPT = re.compile(r"(?s)(.+)\.kept-[1-9]\d*")
+_DARKTABLE_DUPLICATE = re.compile(r"(?is)(.+)(_\d{2,})(\.\w+)\.xmp")  # a_01.jpg.xmp, of a.jpg
+_APPLE_ORIGINAL = re.compile(r"(?is)(IMG_)O(\d.*)\.aae")  # IMG_O1.AAE, of IMG_1.HEIC
 
 
 class OutputName(NamedTuple):
@@ -54,6 +57,10 @@ class OutputName(NamedTuple):
         """a.jpg.xmp describes a.jpg alone, whereas a.xmp describes any photo named a."""
         return self.ending.count(".") > 1
 
+    def names(self, file: "OutputName") -> bool:
+        """Whether this sidecar has `file`'s suffix in its name, as a.jpg.xmp has that of a.jpg."""
+        return bool(file.ending) and f"{file.ending}.".lower() in self.ending.lower()
+
     @property
     def _suffix(self) -> str:
         return "." + self.ending.rpartition(".")[2].lower()
@@ -78,10 +85,52 @@ class OutputName(NamedTuple):
         return found[1] + self.cipher_suffix if found else None
 
 
+class Attachment(NamedTuple):
+    """A sidecar that belongs to a file of another stem, as b.docx.xmp does to b.docx."""
+
+    name: OutputName  # the sidecar's, split where a version's number goes
+    owner: OutputName  # with no ending, if any file of that stem will do
+
+
+def possible_attachment(name: OutputName) -> Attachment | None:
+    """Only the files beside it can tell: my.trip.xmp may belong to my.trip, or to my.trip.jpg."""
+    if not name.may_be_sidecar:
+        return None
+    plain = name.stem + name.ending
+    if found := _APPLE_ORIGINAL.fullmatch(plain):
+        return Attachment(name, name._replace(stem=found[1] + found[2], ending=""))
+    if found := _DARKTABLE_DUPLICATE.fullmatch(plain):
+        stem, ending = found[1], found[3]
+    elif not name.names_its_photo and (stem := _stem_of(name.stem)) != name.stem:
+        ending = name.stem[len(stem) :]
+    else:
+        return None
+    sidecar = name._replace(stem=stem, ending=plain[len(stem) :])
+    return Attachment(sidecar, name._replace(stem=stem, ending=ending))
+
+
+def attachments(names: Collection[OutputName]) -> dict[OutputName, Attachment]:
+    """Among the files of one folder, the sidecars whose owner has another stem, and that owner."""
+    owners: dict[tuple[str, str], OutputName] = {}
+    for name in names:
+        if not name.may_be_sidecar:
+            owners[folded(name.stem), ""] = owners[folded(name.stem), name.ending.lower()] = name
+    found = {}
+    for name in names:
+        if (possible := possible_attachment(name)) and (folded(name.stem), "") not in owners:
+            wanted = folded(possible.owner.stem), possible.owner.ending.lower()
+            if wanted in owners:
+                found[name] = Attachment(possible.name, owners[wanted])
+    return found
+
+
 def original_name(name: str) -> str:
     """The name that an output would have had, if that had been free."""
     parsed = OutputName.parse(OutputName.parse(name).kept_from or name)
-    return str(parsed.split_version()[0])
+    original, version = parsed.split_version()
+    if version == 1 and (possible := possible_attachment(parsed)):
+        original, _ = possible.name.split_version()
+    return str(original)
 
 
 def folded(stem: str) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import count
 
-from veilcap.ciphers.names import OutputName, folded
+from veilcap.ciphers.names import Attachment, OutputName, attachments, folded
 from veilcap.vault.entries import Entry
 
 Files = dict[str, list[Entry]]  # by path. Several entries are copies of the same content
@@ -34,24 +34,26 @@ class _Namer:
     def add(self, run: Sequence[Entry]) -> None:
         files, by_tag = self.files, self._by_tag
         unsettled = {_stem(x.path) for x in run if x.tag in by_tag or x.path in files}
+        attached = _attachments(run) if unsettled else {}
+        owners = {path: _folder(path) + folded(x.owner.stem) for path, x in attached.items()}
         groups: dict[str, list[Entry]] = defaultdict(list)
         for entry in run:
-            if unsettled and _stem(entry.path) in unsettled:
-                groups[_stem(entry.path)].append(entry)
+            if unsettled and (stem := owners.get(entry.path) or _stem(entry.path)) in unsettled:
+                groups[stem].append(entry)
             elif entry.path in files or entry.tag in by_tag:
                 self._put(entry)
             else:
                 files[entry.path], by_tag[entry.tag] = [entry], entry
         for group in groups.values():
-            for entry in self._moved_together(group):
+            for entry in self._moved_together(group, attached):
                 self._put(entry)
 
-    def _moved_together(self, group: list[Entry]) -> list[Entry]:
+    def _moved_together(self, group: list[Entry], attached: dict[str, Attachment]) -> list[Entry]:
         """A photo takes its partners and sidecars along to the name that it gets."""
         primaries = [entry for entry in group if not _name(entry.path).may_be_sidecar]
         for entry in primaries:
             if known := self._by_tag.get(entry.tag):
-                return [_beside(x, known.path) for x in group]
+                return [_beside(x, known.path, attached.get(x.path)) for x in group]
         if all(map(self._fits, primaries)):
             return group
         for version in count(2):
@@ -59,7 +61,7 @@ class _Namer:
             is_there = any(x.path in self.files for x in moved) and all(map(self._fits, moved))
             if is_there or self._claim(_stem(moved[0].path)):
                 break
-        return [_at_version(entry, version) for entry in group]
+        return [_at_version(entry, version, attached.get(entry.path)) for entry in group]
 
     def _put(self, entry: Entry) -> None:
         if entry.tag in self._by_tag:
@@ -97,15 +99,31 @@ def _stem(path: str) -> str:
     return _folder(path) + folded(_name(path).stem)
 
 
-def _beside(entry: Entry, photo: str) -> Entry:
-    if _stem(entry.path) == _stem(photo):
+def _attachments(run: Sequence[Entry]) -> dict[str, Attachment]:
+    folders: dict[str, list[OutputName]] = defaultdict(list)
+    for entry in run:
+        folders[_folder(entry.path)].append(_name(entry.path))
+    return {
+        f"{folder}{name}": attachment
+        for folder, names in folders.items()
+        for name, attachment in attachments(names).items()
+    }
+
+
+def _beside(entry: Entry, photo: str, attachment: Attachment | None) -> Entry:
+    name = attachment.name if attachment else _name(entry.path)
+    owner = attachment.owner if attachment else name
+    if _folder(entry.path) + folded(owner.stem) == _stem(photo):
         return entry
-    name = _name(entry.path)._replace(stem=_name(photo).stem)
+    if folded(name.stem) == folded(owner.stem):
+        name = name._replace(stem=_name(photo).stem)
+    else:  # IMG_O1.AAE keeps a stem of its own
+        name = name.split_version()[0].at_version(_name(photo).split_version()[1])
     return entry._replace(path=f"{_folder(photo)}{name}")
 
 
-def _at_version(entry: Entry, version: int) -> Entry:
-    original, _ = _name(entry.path).split_version()
+def _at_version(entry: Entry, version: int, attachment: Attachment | None = None) -> Entry:
+    original, _ = (attachment.name if attachment else _name(entry.path)).split_version()
     return entry._replace(path=f"{_folder(entry.path)}{original.at_version(version)}")
 
 

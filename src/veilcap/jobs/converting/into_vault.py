@@ -59,7 +59,7 @@ def add_to_vault(
         writer.flush()
         raise
     writer.close()
-    repaired = len(work.repaired & set(sources))
+    repaired = 0 if policy.overwrite else len(work.repaired & set(sources))
     report.written, report.skipped = report.written + repaired, max(report.skipped - repaired, 0)
     for name, cause in writer.contents.faults.items():
         report.fail(Source(str(vault / name), vault / name), VeilcapError(cause))

@@ -3,11 +3,11 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path, PurePath
 
-from veilcap.base.errors import VeilcapError
+from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import remove_partials, require_space
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
@@ -16,8 +16,9 @@ from veilcap.ciphers import cipher_of, require_cipher
 from veilcap.ciphers.contract import Conversion
 from veilcap.ciphers.names import OutputName, original_name
 from veilcap.jobs.contract import Report
+from veilcap.jobs.converting.groups import groups_of
 from veilcap.jobs.converting.output_folder import OutputFolder
-from veilcap.jobs.converting.placing import Placement, Placer, groups_of
+from veilcap.jobs.converting.placing import Placement, Placer
 from veilcap.jobs.file_per_input import FilePerInput, Task
 from veilcap.storage.placeholders import offloaded_name, refuse_placeholder
 from veilcap.storage.places import address, identity, inside, save, warn_if_remote
@@ -36,6 +37,8 @@ class ConvertedFiles(FilePerInput[Conversion]):
         self._placements: dict[Task, Placement] = {}
         self._written: set[Place] = set()
         self._written_identities: set[object] = set()
+        self._offloaded: list[Source] = []  # the inputs that are only placeholders
+        self._contested: set[Place | None] = set()  # groups of which another job has taken a name
         self._turn = threading.RLock()  # transfers overlap, but one photo's arrays are enough
         with secret(work.is_secret):
             warn_if_remote(self.folder)
@@ -69,12 +72,12 @@ class ConvertedFiles(FilePerInput[Conversion]):
         if work.output_suffix:
             self._pass_over_outputs(work, work.output_suffix)
         tasks = self._tasks(work)
+        self._placements = {x.task: x for x in self._place(work, tasks)}
+        outputs = [task.output.path for task in self._placements]
         if self.policy.overwrite:
-            self._placements = {task: Placement(task) for task in tasks}
-        else:
-            self._placements = {x.task: x for x in self._place(work, tasks)}
-            outputs = (task.output.path for task in self._placements)
-            remove_partials(output for output in outputs if isinstance(output, Path))
+            replaced = (task.output.path for task in self._placements if task.exists)
+            self.policy.refuse_inputs(replaced, self.sources)
+        remove_partials(output for output in outputs if isinstance(output, Path))
 
         def room(task: Task) -> int:
             if task.source.remote:
@@ -103,6 +106,20 @@ class ConvertedFiles(FilePerInput[Conversion]):
                     self.report.left_out += 1
                 else:
                     self.report.fail(source, error)
+                    self._offloaded.append(source)
+
+    def _offloaded_tasks(self, work: Conversion, tasks: list[Task]) -> set[Task]:
+        """For the files that placeholders stand for, so that their sidecars wait for them."""
+        found = {}
+        for stub in self._offloaded:
+            folder, slash, name = stub.name.rpartition("/")
+            real_name = offloaded_name(name) or name
+            source = Source(folder + slash + real_name, stub.path)
+            with suppress(VeilcapError):  # no output could have that name
+                target = self._target(work, source)
+                found[target] = Task(source, stub.fingerprint(), Source(str(target), target), False)
+        taken = {task.output.path for task in tasks} if found else set()
+        return {task for target, task in found.items() if target not in taken}
 
     def _pass_over_outputs(self, work: Conversion, suffix: str) -> None:
         """The output folder may lie within an input. What else it holds of that kind is named."""
@@ -124,9 +141,13 @@ class ConvertedFiles(FilePerInput[Conversion]):
 
     def _place(self, work: Conversion, tasks: list[Task]) -> Iterator[Placement]:
         """Those that are still to be written. The others are counted or reported."""
-        placer = Placer(work, self._outputs, self._ledger)
-        with progress("Checking", len(tasks), "file") as bar:
-            for group, placements in prefetch(placer.place, groups_of(tasks), self._threads):
+        offloaded = self._offloaded_tasks(work, tasks)
+        placer = Placer(work, self._outputs, self._ledger, offloaded, self.policy.overwrite)
+        groups = groups_of([*tasks, *offloaded])
+        # Where no output exists there is little to read, and threads only cost time.
+        threads = self._threads if any(task.exists for task in tasks) else 0
+        with progress("Checking", len(tasks) + len(offloaded), "file") as bar:
+            for group, placements in prefetch(placer.place, groups, threads):
                 for placement in placements():
                     if placement.error:
                         self.report.fail(placement.task.source, placement.error)
@@ -138,9 +159,19 @@ class ConvertedFiles(FilePerInput[Conversion]):
 
     def _write(self, work: Conversion, pending: list[Task]) -> None:
         def write(task: Task) -> None:
-            self._write_one(work, self._placements[task])
+            placement = self._placements[task]
+            if placement.group and placement.group in self._contested:
+                raise VeilcapError(
+                    "is left out, since another file has appeared meanwhile under the name of one "
+                    "that it goes with. Run again with --resume."
+                )
+            try:
+                self._write_one(work, placement)
+            except _NameTakenError:
+                self._contested.add(placement.group)
+                raise
 
-        # Sidecars go last, so that no kill leaves one in a new version without its photo.
+        # Sidecars go last, so that no kill leaves one without its photo.
         primaries = [task for task in pending if not self._placements[task].is_sidecar]
         sidecars = [task for task in pending if self._placements[task].is_sidecar]
         with progress(work.activity, len(pending), "file") as bar:
@@ -164,7 +195,7 @@ class ConvertedFiles(FilePerInput[Conversion]):
             if task.exists and not self.policy.overwrite:
                 notice = f"has changed. Its earlier version is kept as {self._keep(task.output)}"
             elif not self.policy.overwrite and isinstance(target, Path) and os.path.lexists(target):
-                raise VeilcapError(f"{target} has appeared meanwhile. Run again with --resume.")
+                raise _NameTakenError(target)
             written, digest = self._store(work, source, task)
             self._written.add(target)
             self._written_identities |= {identity(target)} - {None}
@@ -178,11 +209,11 @@ class ConvertedFiles(FilePerInput[Conversion]):
         """The output as it was written, and the source's hash if the ledger is to keep that."""
         with self._turn:
             pieces, modified, digest = work.convert(source)
-        written = save(task.output.path, pieces, overwrite=task.exists, modified=modified)
+        written = _save(task.output.path, pieces, task.exists, modified)
         return written, digest() if digest else None
 
     def _copy(self, output: Source, place: Place) -> Place:
-        return save(place, output.pieces(), overwrite=False, modified=output.modified())
+        return _save(place, output.pieces(), False, output.modified())
 
     def _keep(self, sidecar: Source) -> Place:
         """Copy an output that is about to be replaced, unless such a copy is there already."""
@@ -195,6 +226,25 @@ class ConvertedFiles(FilePerInput[Conversion]):
             if is_there and copy.digest() == digest:
                 return copy.path
         return self._copy(sidecar, self._outputs.next_kept(sidecar.path))
+
+
+class _NameTakenError(VeilcapError):
+    def __init__(self, place: Place) -> None:
+        super().__init__(f"{place} has appeared meanwhile. Run again with --resume.")
+
+
+def _save(place: Place, pieces: Iterable[bytes], overwrite: bool, modified: int | None) -> Place:
+    try:
+        return save(place, pieces, overwrite=overwrite, modified=modified)
+    except FatalError:
+        raise
+    except (VeilcapError, FileExistsError):
+        # The usual advice, --overwrite, would destroy what the other job has written.
+        if not overwrite and (
+            os.path.lexists(place) if isinstance(place, Path) else place.exists()
+        ):
+            raise _NameTakenError(place) from None
+        raise
 
 
 def _real(place: Place) -> PurePath:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from veilcap.base.errors import VeilcapError
-from veilcap.ciphers.names import OutputName, folded
+from veilcap.ciphers.names import OutputName, folded, possible_attachment
 from veilcap.storage.placeholders import is_placeholder, offloaded_name
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place, Url
@@ -103,7 +103,11 @@ class OutputFolder:
 
 def _list(folder: Place, targets: Collection[Place]) -> Iterator[Place]:
     if isinstance(folder, Url):
-        yield from (file for file in folder.files_like(targets) if file.below)
+        wanted = list(targets)
+        for target in targets:
+            if possible := possible_attachment(OutputName.parse(target.name)):
+                wanted.append(target.with_name(str(possible.owner)))
+        yield from (file for file in folder.files_like(wanted) if file.below)
         return
     for parent in {target.parent for target in targets if isinstance(target, Path)}:
         with suppress(OSError):  # not made yet, or else writing there reports the cause

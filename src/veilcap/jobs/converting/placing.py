@@ -5,21 +5,25 @@ files that are no sidecars, the primaries, tell which version of the name is the
 """
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from veilcap.base.errors import FatalError, VeilcapError
+from veilcap.ciphers import plain_name
 from veilcap.ciphers.contract import MOVE_AWAY, Conversion, OtherSettingsError
-from veilcap.ciphers.names import OutputName
+from veilcap.ciphers.names import OutputName, attachments, possible_attachment
+from veilcap.jobs.converting.groups import Group
 from veilcap.jobs.converting.output_folder import OutputFolder, Stem
 from veilcap.jobs.file_per_input import INPUT_ERRORS, Task, new_task
 from veilcap.jobs.ledger import Ledger
-from veilcap.storage.placeholders import placeholder_of, refuse_placeholder
+from veilcap.storage.placeholders import offloaded_name, placeholder_of, refuse_placeholder
 from veilcap.storage.places import Neighbours
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
+
+_Stored = dict[int, list[OutputName]]  # the outputs of one stem, by version
 
 
 class Placement(NamedTuple):
@@ -31,6 +35,7 @@ class Placement(NamedTuple):
     notice: str | None = None  # to give once it is written
     is_sidecar: bool = False  # these are written last
     waits_for: Sequence[Place] = ()  # it is written only if one of these was
+    group: Place | None = None  # the same for a photo, its partners and their sidecars
 
 
 class _Comparison(NamedTuple):
@@ -41,48 +46,58 @@ class _Comparison(NamedTuple):
     errors: dict[Task, Exception]
 
 
-def groups_of(tasks: Iterable[Task]) -> list[list[Task]]:
-    by_stem: dict[Stem, list[Task]] = {}
-    for task in tasks:
-        by_stem.setdefault(Stem.of(task.output.path), []).append(task)
-    groups = []
-    for members in by_stem.values():
-        if any(_name(task).is_media or _name(task).is_surely_sidecar for task in members):
-            groups.append(members)
-        else:  # notes.odt and notes.txt are not parts of one photo
-            groups += [[task] for task in members]
-    return groups
-
-
 class Placer:
-    def __init__(self, work: Conversion, folder: OutputFolder, ledger: Ledger) -> None:
+    def __init__(
+        self,
+        work: Conversion,
+        folder: OutputFolder,
+        ledger: Ledger,
+        offloaded: Collection[Task],
+        overwrite: bool,
+    ) -> None:
+        """`offloaded` stand for inputs that are only placeholders. They get no placement."""
         self._work = work
         self._folder = folder
         self._ledger = ledger
+        self._offloaded = offloaded
+        self._overwrite = overwrite
+        self._names: Group = {}
         self._neighbours = Neighbours()
         self._listing = threading.Lock()  # groups are placed on several threads
 
-    def place(self, group: Sequence[Task]) -> list[Placement]:
-        stored = self._folder.versions(group[0].output.path)
-        if not stored:
-            return [Placement(task, is_sidecar=_name(task).may_be_sidecar) for task in group]
-        names = [*map(_name, group), *(name for names in stored.values() for name in names)]
+    def place(self, group: Group) -> list[Placement]:
+        first = next(iter(group))
+        stored = self._folder.versions(first.output.path)
+        if len(group) == 1 and not (stored or group[first].may_be_sidecar):
+            return [] if first in self._offloaded else [Placement(first)]
+        self._names.update(group)
+        names = [*group.values(), *_all_names(stored)]
         has_media = any(name.is_media for name in names)
-        sidecars = [task for task in group if _is_sidecar(_name(task), has_media)]
+        sidecars = [task for task, name in group.items() if _is_sidecar(name, has_media)]
         primaries = [task for task in group if task not in sidecars]
+        missing = [task for task in primaries if task in self._offloaded]
+        primaries = [task for task in primaries if task not in self._offloaded]
+        sidecars = [task for task in sidecars if task not in self._offloaded]
         if primaries:
-            return self._place_with_primaries(primaries, sidecars, stored)
-        try:
-            version = self._version_of_lone_sidecars(sidecars, stored)
-        except INPUT_ERRORS as error:
-            return [_failed(task, error) for task in sidecars]
-        return [self._place_sidecar(self._at(task, version)) for task in sidecars]
+            placements = self._place_with_primaries(primaries, missing, sidecars, stored)
+        else:
+            placements = self._place_lone_sidecars(sidecars, missing, stored)
+        return [placement._replace(group=first.output.path) for placement in placements]
 
     def _place_with_primaries(
-        self, primaries: list[Task], sidecars: list[Task], stored: dict[int, list[OutputName]]
+        self, primaries: list[Task], missing: list[Task], sidecars: list[Task], stored: _Stored
     ) -> list[Placement]:
-        comparisons = self._compare_versions(primaries, stored)
-        version = _matching_version(comparisons)
+        has_no_choice = self._overwrite and stored.keys() <= {1}
+        comparisons = {} if has_no_choice else self._compare_versions(primaries, stored)
+        if self._overwrite:
+            version = _closest_version(comparisons)
+            for other, comparison in comparisons.items():
+                # A later version that cannot be checked may be this input's.
+                if not version and other != 1 and comparison.errors and self._work.is_sealing:
+                    return self._undecided([*primaries, *sidecars], comparison.errors)
+            version, comparisons = version or 1, {}  # all of it is written again
+        else:
+            version = _matching_version(comparisons)
         if version is None:
             for comparison in comparisons.values():
                 if comparison.errors and not comparison.different:
@@ -103,11 +118,19 @@ class Placer:
             )
             for task in primaries
         ]
-        is_new = version != 1 and not comparison.same
-        waits_for = [placement.task.output.path for placement in placements] if is_new else []
+        present = list(comparison.same)
+        if present:  # they vouch for their version, and so for a partner that it holds
+            present += [task for task in missing if self._at(task, version).exists]
         for task in sidecars:
             placement = self._place_sidecar(self._at(task, version))
             notice = placement.notice or self._renaming_notice(task, version)
+            named = [x for x in (*primaries, *missing) if self._name(task).names(self._name(x))]
+            owners = named or primaries
+            # A damaged photo must not keep its sidecar from being decrypted.
+            is_free = version == 1 and not self._work.is_sealing
+            if is_free or any(owner in present for owner in owners):
+                owners = []
+            waits_for = [self._at(owner, version).output.path for owner in owners]
             placements.append(placement._replace(notice=notice, waits_for=waits_for))
         return placements
 
@@ -134,8 +157,7 @@ class Placer:
         return comparisons
 
     def _undecided(self, group: list[Task], errors: dict[Task, Exception]) -> list[Placement]:
-        unchecked = next(iter(errors)).source.name
-        waiting = VeilcapError(f"is left out until {unchecked}, which it goes with, is dealt with")
+        waiting = VeilcapError(_waiting_for(next(iter(errors))))
         return [
             Placement(task, is_done=True)
             if self._is_current(task)
@@ -147,23 +169,41 @@ class Placer:
         """Whether a.xmp would describe both a new a.heic and an earlier, unrelated a.jpg."""
         if not (self._work.is_sealing and any(name.is_media for name in stored)):
             return False
-        names = [*map(_name, sidecars), *stored]
+        names = [*map(self._name, sidecars), *stored]
         return any(name.may_be_sidecar and not name.names_its_photo for name in names)
 
-    def _version_of_lone_sidecars(
-        self, sidecars: list[Task], stored: dict[int, list[OutputName]]
-    ) -> int:
+    def _place_lone_sidecars(
+        self, sidecars: list[Task], missing: list[Task], stored: _Stored
+    ) -> list[Placement]:
         """For sidecars that came without their photo, which may still lie beside them."""
-        stored_photos = {name for names in stored.values() for name in names if name.is_media}
-        if not (self._work.is_sealing and stored_photos):
+        version = 1
+        if sidecars and self._work.is_sealing:
+            try:
+                version = self._version_of_lone_sidecars(sidecars, missing, stored)
+            except INPUT_ERRORS as error:
+                return [_failed(task, error) for task in sidecars]
+        return [self._place_sidecar(self._at(task, version)) for task in sidecars]
+
+    def _version_of_lone_sidecars(
+        self, sidecars: list[Task], missing: list[Task], stored: _Stored
+    ) -> int:
+        photo = sidecars[0].output.path
+        if not missing and (owner := self._attach_to_stored(sidecars, stored)):
+            photo, stored = owner, self._folder.versions(owner)
+        stored_photos = {name for name in _all_names(stored) if not name.may_be_sidecar}
+        if not (stored_photos or missing):
             return 1
-        photos = self._photos_beside(sidecars[0])
+        if not missing and self._overwrite and stored.keys() <= {1}:
+            return 1
+        photos = [] if missing else self._photos_beside(sidecars[0], photo)
         if photos:
             version = _matching_version(self._compare_versions(photos, stored))
-        elif len(stored) == 1 and not _is_offloaded(stored_photos, sidecars[0].source.path):
-            [version] = stored
-        else:
+        elif missing or len(stored) > 1 or _is_offloaded(stored_photos, sidecars[0].source.path):
             version = _matching_version(self._compare_versions(sidecars, stored))
+        else:
+            [version] = stored
+        if version is None and missing:
+            raise VeilcapError(_waiting_for(missing[0]))
         if version is None:
             raise VeilcapError(
                 "is left out: its photo cannot be told from another of that name in the vault."
@@ -171,21 +211,35 @@ class Placer:
             )
         return version
 
-    def _photos_beside(self, sidecar: Task) -> list[Task]:
-        """Only to compare with the vault. They are no inputs, so they are not sealed."""
-        name = _name(sidecar)
+    def _attach_to_stored(self, sidecars: list[Task], stored: _Stored) -> Place | None:
+        """The stored file of another stem that they belong to, if there is one."""
+        beside, names = sidecars[0].output.path, [self._name(task) for task in sidecars]
+        if not (possible := possible_attachment(names[0])):
+            return None
+        others = self._folder.versions(beside.with_name(str(possible.owner)))
+        found = attachments([*names, *_all_names(stored), *_all_names(others)])
+        if not all(name in found for name in names):
+            return None
+        self._names.update({task: found[self._name(task)].name for task in sidecars})
+        return beside.with_name(str(found[names[0]].owner))
+
+    def _photos_beside(self, sidecar: Task, photo: Place) -> list[Task]:
+        """Those of `photo`'s stem, to compare with the vault. They are not sealed."""
+        name = OutputName.parse(photo.name)
         with self._listing:
             files = self._neighbours.named(sidecar.source.path, name.stem)
         tasks = []
         for file in files:
-            target = sidecar.output.path.with_name(file.name + name.cipher_suffix)
-            tasks.append(new_task(Source(file.name, file), target, {}))
-        stem = Stem.of(sidecar.output.path)
-        return [x for x in tasks if _name(x).is_media and Stem.of(x.output.path) == stem]
+            target = photo.with_name(file.name + name.cipher_suffix)
+            is_primary = not OutputName.parse(target.name).may_be_sidecar
+            is_plain = not offloaded_name(file.name) and plain_name(file.name) == file.name
+            if is_primary and is_plain and Stem.of(target) == Stem.of(photo):
+                tasks.append(new_task(Source(file.name, file), target, {}))
+        return tasks
 
     def _place_sidecar(self, task: Task) -> Placement:
         placement = Placement(task, is_sidecar=True)
-        if not task.exists:
+        if self._overwrite or not task.exists:
             return placement
         try:
             if self._holds(task):
@@ -246,8 +300,11 @@ class Placer:
             )
         return False
 
+    def _name(self, task: Task) -> OutputName:
+        return self._names.get(task) or OutputName.parse(task.output.path.name)
+
     def _at(self, task: Task, version: int) -> Task:
-        place = task.output.path.with_name(str(_name(task).at_version(version)))
+        place = task.output.path.with_name(str(self._name(task).at_version(version)))
         return task._replace(output=self._folder.source(place), exists=self._folder.holds(place))
 
     def _renaming_notice(self, task: Task, version: int) -> str | None:
@@ -266,8 +323,12 @@ class _UncheckedError(VeilcapError):
 _NOTHING = _Comparison([], [], {})
 
 
-def _name(task: Task) -> OutputName:
-    return OutputName.parse(task.output.path.name)
+def _all_names(stored: _Stored) -> list[OutputName]:
+    return [name for names in stored.values() for name in names]
+
+
+def _waiting_for(task: Task) -> str:
+    return f"is left out until {task.source.name}, which it goes with, is dealt with"
 
 
 def _is_sidecar(name: OutputName, has_media: bool) -> bool:
@@ -283,6 +344,13 @@ def _matching_version(comparisons: dict[int, _Comparison]) -> int | None:
     """The one that holds most of the primaries, and other content under none of their names."""
     matches = [x for x, found in comparisons.items() if found.same and not found.different]
     return max(matches, key=lambda x: (len(comparisons[x].same), x), default=None)
+
+
+def _closest_version(comparisons: dict[int, _Comparison]) -> int | None:
+    """The first that holds most of the primaries, even if a partner has changed since."""
+    holding = [x for x, found in comparisons.items() if found.same]
+    closest = max(holding, key=lambda x: (len(comparisons[x].same), -x), default=None)
+    return _matching_version(comparisons) or closest
 
 
 def _failed(task: Task, error: Exception) -> Placement:
