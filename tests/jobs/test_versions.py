@@ -12,7 +12,7 @@ import pytest
 import veilcap
 from veilcap import AgeKey, VeilcapError
 from veilcap.ciphers.names import OutputName, original_name
-from veilcap.jobs.converting import job
+from veilcap.jobs.converting import job, output_folder
 from veilcap.storage.places import save
 from veilcap.vault import writing
 
@@ -316,6 +316,16 @@ def test_two_cards_at_once_are_not_mixed(desk, monkeypatch, writer):
     [stem] = [name.removesuffix(".jpg") for name, text in found.items() if text == "ours"]
     assert (found[f"{stem}.jpg.xmp"], found[f"{stem}_01.jpg.xmp"]) == ("words", "duplicate")
     assert sorted(found.values()) == ["b", "duplicate", "ours", "theirs", "words"]
+
+
+def test_a_photo_that_appears_just_after_the_listing_keeps_its_name(local, monkeypatch):
+    local.add(theirs := {"a.jpg": "theirs", "b.jpg": "theirs"})
+    shoot(ours := {"a.jpg": "ours", "b.jpg": "ours", "b.xmp": "words"})
+    with monkeypatch.context() as patch:
+        patch.setattr(output_folder, "_list", lambda *_: [])
+        assert len(local.seal().errors) == 3
+    local.add(ours)
+    assert local.contents() == theirs | at_version(2, ours)
 
 
 def test_decrypting_again_follows_the_vault_and_destroys_nothing(local):

@@ -193,6 +193,8 @@ class ConvertedFiles(FilePerInput[Conversion]):
             if identity(target) in self._written_identities:
                 raise VeilcapError(f"{target} is already the output of another input")
             if task.exists and not self.policy.overwrite:
+                if not placement.is_sidecar:  # it came after the folder was listed
+                    raise _NameTakenError(target)
                 notice = f"has changed. Its earlier version is kept as {self._keep(task.output)}"
             elif not self.policy.overwrite and isinstance(target, Path) and os.path.lexists(target):
                 raise _NameTakenError(target)
