@@ -17,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from machine import describe_machine
 from PIL import Image
 
@@ -55,6 +56,14 @@ def row(measure: str, ours: str, other: str, ratio: float, target: str) -> None:
     print(f"| {measure} | {ours} | {other} | {ratio:.2f} | {target} |")
 
 
+def enlarged(path: Path, factor: int) -> Image.Image:
+    """With a sensor's noise, without which its file would stay small."""
+    with Image.open(path) as photo:
+        pixels = np.asarray(photo.convert("RGB").resize([side * factor for side in photo.size]))
+    noise = np.random.default_rng(0).integers(0, 16, pixels.shape, dtype=np.uint8)
+    return Image.fromarray(pixels ^ noise)
+
+
 def speed(options: argparse.Namespace) -> None:
     Path("plain").mkdir()
     photos = find_sources([options.photos], PHOTO_SUFFIXES)[: options.count]
@@ -62,9 +71,7 @@ def speed(options: argparse.Namespace) -> None:
         if options.enlarge == 1:
             shutil.copy(source.path, f"plain/{index}{source.path.suffix}")
         else:
-            with Image.open(source.path) as photo:
-                size = photo.width * options.enlarge, photo.height * options.enlarge
-                photo.convert("RGB").resize(size).save(f"plain/{index}.jpg", quality=98)
+            enlarged(source.path, options.enlarge).save(f"plain/{index}.jpg", quality=95)
     captioner, layouts = veilcap.load("fast"), ("vault", "visible")
     sealing, captioning, said = dict.fromkeys(layouts, 0.0), dict.fromkeys(layouts, 0.0), set()
     for _ in range(options.rounds):
