@@ -52,7 +52,24 @@ def test_the_script_in_the_docs_restores_a_vault(key):
     assert (result.returncode, b"lost: b.jpg" in result.stderr) == (1, True)
     assert result.stderr.count(b"refused") == 2
     assert not Path("escaped").exists()
-    assert len(tree("out/x")) == 2
+    assert b"clash: x/z.jpg" in result.stderr
+    assert sum(name.endswith("x/z.jpg") for name in tree("out")) == 2
+
+
+@pytest.mark.parametrize("forged", ["a.jpg", "clients", "a.jpg/x"])
+@pytest.mark.parametrize("log_name", ["0" * 32, "f" * 32])
+def test_the_script_reports_a_clash_and_restores_both(key, vault, forged, log_name):
+    before = logs()
+    forger = KeylessWriter(vault, key.public_keys)
+    forger.add(Source("x", Path(card(x=b"forged"), "x")), forged)
+    forger.close()
+    [log] = logs() - before
+    log.rename(log.with_stem(log_name))
+    for _ in range(2):
+        result = restore_with_age("vault", "my.key")
+        assert (result.returncode, b"clash: " in result.stderr) == (1, True)
+        found = {(re.sub(r"^clash\.\w+/", "", x), data) for x, data in tree("out").items()}
+        assert found == {*tree("photos").items(), (forged, b"forged")}
 
 
 def test_version_1_opens(key):

@@ -168,3 +168,33 @@ def test_a_path_in_a_log_never_leads_outside(key, vault, path):
     assert (logs() - before).pop().name in error
     assert tree("deep/back") == tree("photos")
     assert not Path("deep/x.jpg").exists()
+
+
+@pytest.mark.parametrize(
+    ("forged", "shown"),
+    [
+        ("clients", "clients (version 2)"),
+        ("clients/asylum 2024", "clients/asylum 2024 (version 2)"),
+        ("a.jpg/x/y", "a.jpg (version 2)/x/y"),
+    ],
+)
+def test_a_file_and_a_folder_never_share_a_name(run, key, vault, forged, shown):
+    forge(key, [forged])
+    result = run("decrypt", vault, "-o", "back")
+    assert (result.code, tree("back")) == (0, tree("photos") | {shown: b"forged"})
+    [warning] = result.err.splitlines()
+    assert f"{shown}: is not authenticated" in warning
+    veilcap.remove_from_vault(vault, shown, key=key)
+    assert restored(key) == tree("photos")
+
+
+def test_the_loss_of_a_keyless_writers_earlier_job_shows_on_any_machine(key, vault):
+    before = tree(vault).keys()
+    veilcap.encrypt_files(card(jan_jpg=b"1"), vault, recipients=key.recipient)
+    january = tree(vault).keys() - before
+    veilcap.encrypt_files(card(feb_jpg=b"2"), vault, recipients=key.recipient)
+    for name in january:
+        (vault / name).unlink()
+    shutil.rmtree("cache")
+    [fault] = veilcap.verify_vault(vault, key=key).faults
+    assert "this log is missing" in fault

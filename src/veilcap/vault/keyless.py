@@ -27,6 +27,7 @@ class KeylessWriter(Writer):
         if marker != Marker.new(marker.id, public_keys):
             raise other_recipients(folder, "")
         super().__init__(Contents(folder, None, {}), public_keys, marker.id)
+        self._parents = dict(self._memory.logs)  # so that the loss of an earlier job shows
         self._receipts = Receipts(folder, marker.id)
         self._stored_hashes: dict[str, str] = {}
         self._relatives: dict[str, list[Entry]] = defaultdict(list)

@@ -48,6 +48,13 @@ def is_vault(folder: Place) -> bool:
     return False
 
 
+def has_logs(folder: Place) -> bool:
+    """It tells a bucket's vault that has lost its marker, at the cost of a listing."""
+    with suppress(OSError):
+        return bool(stored_files(folder, LOGS))
+    return False
+
+
 def stored_files(folder: Place, below: str = "", takes_hidden: bool = False) -> dict[str, Place]:
     """What the disk or store holds, by name within `folder`. A URL comes with its size."""
     top, prefix = (folder / below, f"{below}/") if below else (folder, "")

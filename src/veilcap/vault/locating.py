@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from veilcap.base.errors import FatalError, VeilcapError, WrongKeyError
@@ -11,7 +12,8 @@ from veilcap.ciphers.age import AgeKey
 from veilcap.storage.places import Locator, address, identity, locate
 from veilcap.storage.url import Place, Url
 from veilcap.vault.contents import Contents
-from veilcap.vault.layout import PART, is_vault
+from veilcap.vault.layout import PART, has_logs, is_vault
+from veilcap.vault.memory import Memory
 from veilcap.vault.paths import VaultPath
 
 log = logging.getLogger(__name__)
@@ -41,20 +43,11 @@ class VaultLocator(Locator):
 
     def split(self, place: Place) -> tuple[Place, str] | None:
         """The vault that `place` leads through, and the path within that."""
-        if isinstance(place, Url) and (place.on_web or place.root.container):
-            return None
-        whole = Path(address(place)) if isinstance(place, Path) else place
-        folders = [whole]
-        while folders[-1].parent != folders[-1]:
-            folders.append(folders[-1].parent)
-        # From the top down, so that the store is never asked for a name within the vault.
-        for depth, folder in reversed(list(enumerate(folders))):
+        for folder, path in ways_to(place):
             if folder not in self._is_vault:
-                self._is_vault[folder] = is_vault(folder)
+                self._is_vault[folder] = is_vault(folder) or _has_lost_marker(folder)
             if self._is_vault[folder]:
-                if isinstance(place, Path) and not place.is_absolute():
-                    folder = Path(os.path.relpath(str(folder)))
-                return folder, "/".join(x.name for x in reversed(folders[:depth]))
+                return as_given(folder, place), path
         return None
 
     def contents(self, folder: Place) -> Contents:
@@ -86,6 +79,31 @@ class VaultLocator(Locator):
             files = {x: file for x, file in files.items() if not _is_part(x, prefix)}
             files |= {prefix + file.below: file for file in held}
         return files
+
+
+def ways_to(place: Place) -> Iterator[tuple[Place, str]]:
+    """Each folder that could be a vault around `place`, and the path from there.
+
+    They come from the top down, so that the store is never asked for a name within the vault.
+    """
+    if isinstance(place, Url) and (place.on_web or place.root.container):
+        return
+    folders = [Path(address(place)) if isinstance(place, Path) else place]
+    while folders[-1].parent != folders[-1]:
+        folders.append(folders[-1].parent)
+    for depth, folder in reversed(list(enumerate(folders))):
+        yield folder, "/".join(x.name for x in reversed(folders[:depth]))
+
+
+def as_given(folder: Place, place: Place) -> Place:
+    """A folder of `ways_to(place)`, relative if `place` is."""
+    is_relative = isinstance(place, Path) and not place.is_absolute()
+    return Path(os.path.relpath(str(folder))) if is_relative else folder
+
+
+def _has_lost_marker(folder: Place) -> bool:
+    """A reader spends a listing only where this machine has seen a vault."""
+    return isinstance(folder, Url) and bool(Memory(folder).logs) and has_logs(folder)
 
 
 def _is_part(name: str, vault_prefix: str) -> bool:

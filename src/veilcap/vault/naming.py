@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import count
+from itertools import chain, count
 
 from veilcap.ciphers.names import Attachment, OutputName, attachments, folded
 from veilcap.vault.entries import Entry
@@ -18,16 +18,57 @@ def family(path: str) -> str:
 
 def name_files(runs: Sequence[Sequence[Entry]]) -> Files:
     """`runs` has the entries of each job, those with the best claim to their names first."""
-    namer = _Namer(runs)
+    paths = {entry.path for run in runs for entry in run}
+    folders = folders_of(paths)
+    if not paths.isdisjoint(folders):
+        runs = _without_files_as_folders(runs, paths, folders)
+        folders = folders_of(entry.path for run in runs for entry in run)
+    namer = _Namer(runs, folders)
     for run in runs:
         namer.add(run)
     return namer.files
 
 
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """All the folders that lead to them."""
+    found: set[str] = set()
+    for folder in {path.rpartition("/")[0] for path in paths}:
+        while folder and folder not in found:
+            found.add(folder)
+            folder = folder.rpartition("/")[0]
+    return found
+
+
+def _without_files_as_folders(
+    runs: Sequence[Sequence[Entry]], paths: set[str], folders: set[str]
+) -> list[list[Entry]]:
+    """No disk holds a file and a folder of one name, so the later of them gets another."""
+    is_folder: dict[str, bool] = {}  # by path, as its first claim has decided
+
+    def place(parent: str, name: str, as_folder: bool) -> str:
+        wanted = parent + name
+        if as_folder:
+            others = (f"{wanted} (version {version})" for version in count(2))
+        else:
+            others = (f"{parent}{_name(name).at_version(version)}" for version in count(2))
+        of_other_kind = paths if as_folder else folders
+        choices = chain([wanted], (path for path in others if path not in of_other_kind))
+        return next(x for x in choices if is_folder.setdefault(x, as_folder) == as_folder)
+
+    def placed(entry: Entry) -> Entry:
+        *parents, name = entry.path.split("/")
+        parent = ""
+        for part in parents:
+            parent = place(parent, part, as_folder=True) + "/"
+        return entry._replace(path=place(parent, name, as_folder=False))
+
+    return [[placed(entry) for entry in run] for run in runs]
+
+
 class _Namer:
-    def __init__(self, runs: Sequence[Sequence[Entry]]) -> None:
+    def __init__(self, runs: Sequence[Sequence[Entry]], folders: set[str]) -> None:
         self.files: Files = {}
-        self._runs = runs
+        self._runs, self._folders = runs, folders
         self._by_tag: dict[str, Entry] = {}
         self._claimed: set[str] = set()  # paths and stems; worked out at the first clash
 
@@ -72,6 +113,8 @@ class _Namer:
         self._by_tag[entry.tag] = entry
 
     def _fits(self, entry: Entry) -> bool:
+        if entry.path in self._folders:
+            return False
         return self.files.get(entry.path, [entry])[0].sha256 == entry.sha256
 
     def _is_its_place(self, entry: Entry) -> bool:
@@ -80,7 +123,7 @@ class _Namer:
     def _claim(self, path_or_stem: str) -> bool:
         """False if any entry has it, even one whose turn has not come."""
         if not self._claimed:
-            paths = {entry.path for run in self._runs for entry in run}
+            paths = {entry.path for run in self._runs for entry in run} | self._folders
             self._claimed = paths | {_stem(path) for path in paths if " (version " in path}
         is_free = path_or_stem not in self._claimed
         self._claimed.add(path_or_stem)

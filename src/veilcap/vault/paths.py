@@ -58,6 +58,12 @@ class VaultPath(Url):
         return self.fault is not None
 
     @property
+    def is_unauthenticated(self) -> bool:
+        """Whether it is a file for which no trusted holder vouches."""
+        manifest, copies = self.contents.manifest, self.contents.files.get(self.path)
+        return bool(manifest and copies and not manifest.is_authenticated(copies[0]))
+
+    @property
     def suffix(self) -> str:
         is_folder = self.entry is None and self.is_dir()
         return "" if is_folder else super(VaultPath, self).suffix

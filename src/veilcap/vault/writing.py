@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from veilcap.base.errors import FatalError, VeilcapError
+from veilcap.base.errors import FatalError
 from veilcap.storage.places import save
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
@@ -15,9 +15,7 @@ from veilcap.vault.contents import Contents
 from veilcap.vault.entries import NOBODY, Entry
 from veilcap.vault.layout import (
     LOGS,
-    MARKER,
     PENDING,
-    Marker,
     delete,
     new_id,
     object_name,
@@ -28,17 +26,6 @@ from veilcap.vault.memory import Memory
 from veilcap.vault.objects import NewObject
 
 _LOG_SECONDS = 60.0  # how long a new file may wait for its log
-
-
-def create_marker(folder: Place, public_keys: Sequence[bytes]) -> None:
-    """Start a vault, or join the machine that has started it meanwhile."""
-    earlier = Memory(folder)
-    earlier.remember({}, but=earlier.logs)  # of another vault that was here
-    try:
-        save(folder / MARKER, Marker.new(new_id(), public_keys).to_bytes(), overwrite=False)
-    except (VeilcapError, FileExistsError):
-        if Marker.read(folder) is None:
-            raise
 
 
 def other_recipients(folder: Place, detail: str) -> FatalError:

@@ -25,8 +25,10 @@ from veilcap.storage.finding import EVERY_FILE, gather_inputs
 from veilcap.storage.places import AS_STORED, Locator, locate, require_writable
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
+from veilcap.vault.creating import vault_around
 from veilcap.vault.entries import checked_path
 from veilcap.vault.locating import VaultLocator
+from veilcap.vault.paths import VaultPath
 
 log = logging.getLogger(__name__)
 
@@ -98,8 +100,11 @@ def decrypt_files(
     options = {"repair": True} if repair else {}
     work = cipher_for(loaded).opening(loaded, **options)
     sources, policy = _plan(work, inputs, files_from, overwrite, resume, key, VaultLocator(loaded))
-    if vault := VaultLocator(None).split(folder := locate(output)):
+    if vault := vault_around(folder := locate(output), hides_names=False):
         raise VeilcapError(f"{vault[0]}: is a vault, and its store would see what is decrypted")
+    for source in sources:
+        if isinstance(source.path, VaultPath) and source.path.is_unauthenticated:
+            log.warning(f"{source.name}: is not authenticated, so anyone may have added it")
     return _run(work, sources, folder, policy)
 
 

@@ -17,13 +17,14 @@ from veilcap.storage.places import require_writable
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
 from veilcap.vault.contents import Contents
+from veilcap.vault.creating import create_marker
 from veilcap.vault.entries import checked_path
 from veilcap.vault.holding import Holder
 from veilcap.vault.keyless import KeylessWriter
 from veilcap.vault.layout import LOGS, is_vault, stored_files
 from veilcap.vault.objects import padded_length
 from veilcap.vault.paths import VaultPath
-from veilcap.vault.writing import Writer, create_marker
+from veilcap.vault.writing import Writer
 
 log = logging.getLogger(__name__)
 
