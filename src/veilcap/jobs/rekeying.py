@@ -1,7 +1,7 @@
 """`veilcap.rekey_vault`: sealing an archive again for other keys, in memory."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -45,6 +45,7 @@ class RekeyReport(Report):
 class _Sealed(NamedTuple):
     stored: Source
     path: str  # in the new vault
+    version: object  # it changes when the file does
 
 
 def rekey_vault(
@@ -78,9 +79,9 @@ def rekey_vault(
         raise VeilcapError(f"{new}: is a vault for other keys. Choose a new folder.")
     writer.expect([])
     hashes = _copy_all(files, partial(_copy, writer, old_key), writer, report)
-    faults = _faults_of_new(new, next_key, hashes)
-    if isinstance(top := locator.locate(vault), VaultPath):
-        faults += [f"{old}/{x}" for x in strays(top.contents, top.contents.list_all())]
+    contents = Contents.read(new, next_key)
+    faults = _faults_of_new(contents, hashes)
+    faults += _differences(vault, old_key, files, contents)  # last, since verifying takes long
     for fault in faults:
         log.error("error: %s", fault)
     report.errors += faults
@@ -116,7 +117,13 @@ def _sealed_files(vault: StrPath, key: AgeKey, locator: VaultLocator) -> list[_S
         return is_sealed or not any(map(is_litter, source.name.split("/")))
 
     sources = find_sources([vault], EVERY_FILE, takes_hidden=True, locator=locator)
-    return [_Sealed(x, Opening(key).output_name(x)) for x in sources if is_wanted(x)]
+    return [_Sealed(x, Opening(key).output_name(x), _version(x)) for x in sources if is_wanted(x)]
+
+
+def _version(stored: Source) -> object:
+    if isinstance(stored.path, VaultPath):
+        return stored.path.entry.sha256 if stored.path.entry else None
+    return stored.fingerprint()
 
 
 def _copy_all(
@@ -167,10 +174,31 @@ def _opened(stored: Source, key: AgeKey) -> Source:
     return replace(plain, decoded_modified=sealed.note.modified if sealed.note else None)
 
 
-def _faults_of_new(new: Place, key: AgeKey, hashes: dict[str, str]) -> list[str]:
-    contents = Contents.read(new, key)
+def _faults_of_new(contents: Contents, hashes: dict[str, str]) -> list[str]:
     faults = verify(contents).faults
     for path, digest in hashes.items():
         if path not in contents.files or contents.files[path][0].sha256 != digest:
             faults.append(f"{path}: has not reached the new vault")
-    return [f"{new}/{fault}" for fault in faults]
+    return [f"{contents.folder}/{fault}" for fault in faults]
+
+
+def _differences(
+    vault: StrPath, key: AgeKey, copied: list[_Sealed], new: Contents
+) -> Iterator[str]:
+    """Read the old vault afresh, since others may have changed it during this run or before."""
+    old, locator = locate(vault), VaultLocator(key)
+    files = _sealed_files(vault, key, locator)
+    versions = {(file.path, file.version) for file in copied}
+    for file in files:
+        if (file.path, file.version) not in versions:
+            yield f"{old}/{file.stored.name}: was added or changed meanwhile. Run again."
+    for path in sorted(new.files.keys() - {file.path for file in files}):
+        yield f"{new.folder}/{path}: is not in {old}, where it may have been removed or moved"
+    if isinstance(top := locator.locate(vault), VaultPath) and top.contents.manifest:
+        for stray in strays(top.contents, top.contents.list_all()):
+            yield f"{old}/{stray}"
+        for name in top.contents.manifest.pending:
+            yield (
+                f"{old}/{name}: a job is still adding files, or was stopped. Let it finish, or "
+                "run `veilcap vault repair` if it was stopped. Then run again."
+            )
