@@ -180,3 +180,11 @@ def test_the_key_and_placeholders_are_left_out(key, run):
     result = run("encrypt", "photos", "-o", "vault")
     assert (result.code, "notes.txt" in result.err, "wedding.jpg" in result.err) == (1, True, True)
     assert restored(key).keys() == FILES.keys()
+
+
+def test_a_file_named_like_a_folder_is_kept_as_a_later_version(run, key, vault):
+    assert "a file and a folder" in run("encrypt", card(clients=b"x"), "-o", vault).err
+    assert veilcap.encrypt_files("card", vault, key=key).skipped == 1
+    assert "a file and a folder" in run("encrypt", "card", "-o", vault, "--under", "a.jpg").err
+    added = {"clients (version 2)": b"x", "a.jpg (version 2)/clients": b"x"}
+    assert restored(key) == tree("photos") | added

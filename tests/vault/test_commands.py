@@ -200,7 +200,9 @@ class Killed(BaseException):
     pass
 
 
-@pytest.mark.parametrize("job", ["first", "add", "keyless", "edit", "move", "remove", "rekey"])
+@pytest.mark.parametrize(
+    "job", ["first", "add", "keyless", "edit", "overwrite", "move", "remove", "rekey"]
+)
 def test_a_kill_at_any_write_loses_nothing(key, vault, monkeypatch, job):
     """The job is stopped before each of its writes and deletions in turn, and is run again."""
     expected, target = tree("photos"), "vault"
@@ -211,6 +213,7 @@ def test_a_kill_at_any_write_loses_nothing(key, vault, monkeypatch, job):
         "add": lambda: veilcap.encrypt_files("card", vault, key=key),
         "keyless": lambda: veilcap.encrypt_files("card", vault, recipients=key.recipient),
         "edit": lambda: veilcap.encrypt_files("photos", vault, key=key),
+        "overwrite": lambda: veilcap.encrypt_files("card", vault, key=key, overwrite=True),
         "move": lambda: veilcap.move_in_vault(vault, "a.jpg", "z.jpg", key=key),
         "remove": lambda: veilcap.remove_from_vault(vault, "a.jpg", key=key),
         "rekey": lambda: veilcap.rekey_vault(vault, "new", key=key),
@@ -219,6 +222,9 @@ def test_a_kill_at_any_write_loses_nothing(key, vault, monkeypatch, job):
         target = "new"
     elif job in ("add", "keyless"):
         expected |= new
+    elif job == "overwrite":
+        veilcap.encrypt_files(card(a_txt=b"old"), vault, key=key)
+        expected |= tree(card(a_jpg=b"new photo", a_txt=b"new", a_xmp=b"x"))
     elif job == "edit":
         Path("photos", sidecar).write_bytes(b"edited")
         expected |= {sidecar: b"edited", f"{sidecar}.kept-1": expected[sidecar]}
@@ -256,9 +262,7 @@ def test_a_kill_at_any_write_loses_nothing(key, vault, monkeypatch, job):
         except veilcap.VeilcapError as error:
             assert "has no such file" in str(error)  # noqa: PT017 (it had been done)
         assert veilcap.verify_vault(target, key=key).faults == []
-        found = restored(key, target)
-        assert {name: found[name] for name in expected} == expected
-        assert all(".kept-" in name for name in found.keys() - expected.keys())
+        assert restored(key, target) == expected
     assert steps >= 3
 
 

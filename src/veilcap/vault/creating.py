@@ -31,9 +31,9 @@ def vault_around(output: Place, hides_names: bool = True) -> tuple[Place, str] |
 
 def create_marker(folder: Place, public_keys: Sequence[bytes]) -> None:
     """Start a vault, or join the machine that has started it meanwhile."""
+    earlier = Memory(folder)  # first, so that it knows nothing of a vault that starts meanwhile
     if (found := vault_around(folder)) and found[1]:
         raise VeilcapError(f"{folder}: is a folder within the vault {found[0]}. Give a vault.")
-    earlier = Memory(folder)
     if earlier.logs and not found:
         if not _seems_deleted(folder):
             raise _vanished(folder)

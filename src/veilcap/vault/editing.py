@@ -67,15 +67,47 @@ def repair(contents: Contents, given: list[bytes]) -> list[Entry]:
         holder = Holder(contents, sorted(manifest.recipients))
     else:
         holder = Holder.for_adding(contents, given)
-    adopted = holder.adopt_strays()
+    adopted = holder.adopt(holder.find_strays())
     if not (manifest.logs or adopted) and stored_files(contents.folder, OBJECTS):
         raise VeilcapError(
             f"{contents.folder}: has no object for these keys. Give each of its other recipients "
             "with --recipient."
         )
-    holder.rewrite(given_up=manifest.missing)
+    needless = _use_twins(contents, holder.twins)
+    holder.rewrite(erased=_drop_bad_copies(holder), given_up=manifest.missing)
     holder.write_marker()
     holder.tidy()
-    holder.delete_unlisted(manifest.erased)
+    holder.delete_unlisted([*manifest.erased, *needless])
     delete_abandoned(contents.folder)
     return adopted
+
+
+def _use_twins(contents: Contents, twins: list[Entry]) -> list[str]:
+    """Point each bad entry at a whole stray of its tag. Returns the objects that are left over."""
+    paths = {entry.tag: path for path, copies in contents.files.items() for entry in copies}
+    needless = []
+    for twin in twins:
+        copies = contents.files[paths[twin.tag]] if twin.tag in paths else []
+        for place, entry in enumerate(copies):
+            if (entry.tag, entry.sha256) != (twin.tag, twin.sha256):
+                continue
+            if contents.fault_of(entry):
+                copies[place] = entry._replace(object=twin.object)
+                needless.append(entry.object)
+            else:
+                needless.append(twin.object)
+    return needless
+
+
+def _drop_bad_copies(holder: Holder) -> list[Entry]:
+    """Only of files that have a whole one. Returns the dropped entries."""
+    contents, dropped = holder.contents, []
+    for copies in contents.files.values():
+        bad = [entry for entry in copies if contents.fault_of(entry)] if len(copies) > 1 else []
+        if 0 < len(bad) < len(copies):
+            is_vouched_for = any(map(holder.is_authenticated, copies))
+            copies[:] = [entry for entry in copies if entry not in bad]
+            if is_vouched_for:  # that was for the content, which is the same
+                copies[0] = copies[0]._replace(holder=holder.holder)
+            dropped += bad
+    return dropped

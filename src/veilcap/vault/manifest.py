@@ -80,10 +80,11 @@ class Manifest:
     def files(self) -> Files:
         authenticated: dict[str, list[Entry]] = defaultdict(list)
         others: dict[str, list[Entry]] = defaultdict(list)
+        erased = set(self.erased.values())
         for log in self.logs:
             entries, run = log.entries, log.head.run
-            if self.erased:
-                entries = [entry for entry in entries if self.erased.get(entry.object) != entry.tag]
+            if erased:
+                entries = [entry for entry in entries if entry.tag not in erased]
             if self.trusts(log):
                 authenticated[run] += [x for x in entries if x.holder in self._holders]
                 others[run] += [x for x in entries if x.holder not in self._holders]
@@ -93,6 +94,24 @@ class Manifest:
                     x if x.holder == own else x._replace(holder=NOBODY) for x in entries
                 ]
         return name_files([*authenticated.values(), *others.values()])
+
+    def conflicts(self, files: Files) -> list[str]:
+        """What changes that ran at once, or a killed one, have left for the next rewrite."""
+        found = set()
+        if erased := set(self.erased.values()):
+            kept = (x for log in self.logs for x in log.entries if x.tag in erased)
+            found = {f"{x.path}: was removed or replaced, but a log kept its name" for x in kept}
+        # Only a rewrite gives the names that its writer saw. Any other log has those first given.
+        rewrites = [log for log in self.logs if log.head.merged and log.head.secret]
+        if len(rewrites) > 1:
+            paths: dict[str, set[str]] = defaultdict(set)
+            for entry in (x for log in rewrites for x in log.entries):
+                paths[entry.tag].add(entry.path)
+            for entry in (x for copies in files.values() for x in copies):
+                if len(paths[entry.tag]) > 1:
+                    others = ", ".join(sorted(paths[entry.tag] - {entry.path}))
+                    found.add(f"{entry.path}: a change at the same time named it {others}")
+        return sorted(found)
 
     def _read_logs(self) -> list[Log]:
         stored = stored_files(self.folder, LOGS)

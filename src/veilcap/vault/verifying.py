@@ -62,6 +62,7 @@ def verify(contents: Contents, against: Place | None = None) -> Verification:
     found.unauthenticated = [
         path for path in contents.paths if not manifest.is_authenticated(contents.files[path][0])
     ]
+    found.faults += [f"{x}. {_REPAIR} settles that" for x in manifest.conflicts(contents.files)]
     found.faults += strays(contents, stored)
     manifest.memory.damaged = damaged
     seen = {log.digest: log.name for log in manifest.logs} if not contents.faults else {}
@@ -77,6 +78,8 @@ def strays(contents: Contents, stored: dict[str, Place]) -> Iterator[str]:
     assert manifest is not None
     assert key is not None
     listed = {entry.object for copies in contents.files.values() for entry in copies}
+    paths = {entry.tag: path for path, copies in contents.files.items() for entry in copies}
+    erased = set(manifest.erased.values())
     for replaced in manifest.replaced:
         yield f"{replaced.name}: is a stray log, which has been replaced. {_REPAIR} deletes it"
     for name, place in stored.items():
@@ -87,24 +90,32 @@ def strays(contents: Contents, stored: dict[str, Place]) -> Iterator[str]:
         if object_id is None:
             yield f"{name}: is a stray file, and no part of the vault"
         elif object_id in manifest.erased:
-            yield f"{name}: is a stray object, whose file was removed. {_REPAIR} deletes it"
+            yield f"{name}: {_REMOVED}"
         else:
-            yield _about_object(Source(name, place), object_id, key)
+            yield _about_object(Source(name, place), object_id, key, paths, erased)
 
 
 _REPAIR = "`veilcap vault repair`"
+_REMOVED = f"is a stray object, whose file was removed. {_REPAIR} deletes it"
 
 
-def _about_object(stored: Source, object_id: str, key: AgeKey) -> str:
+def _about_object(
+    stored: Source, object_id: str, key: AgeKey, paths: dict[str, str], erased: set[str]
+) -> str:
+    """`paths` and `erased` go by tag, which an object keeps if the store renames it."""
     try:
-        path = entry_from_label(stored.fetched(), object_id, key).path
+        stray = entry_from_label(stored.fetched(), object_id, key)
     except FatalError:
         raise
     except VeilcapError as error:
         cause = str(error).removeprefix(f"{stored.name}: ")
         return f"{stored.name}: is a stray object, which cannot be opened ({cause})"
+    if stray.tag in erased:
+        return f"{stored.name}: {_REMOVED}"
+    if stray.tag in paths:
+        return f"{paths[stray.tag]}: has a stray copy, {stored.name}. {_REPAIR} keeps a whole one"
     return (
-        f"{path}: is in the stray object {stored.name}, which no log lists. Its job may be "
+        f"{stray.path}: is in the stray object {stored.name}, which no log lists. Its job may be "
         f"running or was stopped, or its log was lost. {_REPAIR} lists it again"
     )
 

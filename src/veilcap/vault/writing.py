@@ -10,7 +10,7 @@ from typing import Any
 from veilcap.base.errors import FatalError
 from veilcap.storage.places import save
 from veilcap.storage.sources import Source
-from veilcap.storage.url import Place
+from veilcap.storage.url import Place, Url
 from veilcap.vault.contents import Contents
 from veilcap.vault.entries import NOBODY, Entry
 from veilcap.vault.layout import (
@@ -26,6 +26,7 @@ from veilcap.vault.memory import Memory
 from veilcap.vault.objects import NewObject
 
 _LOG_SECONDS = 60.0  # how long a new file may wait for its log
+_PENDING_SECONDS = 2.0  # between looks at the pending file in a bucket, where each is a request
 
 
 def other_recipients(folder: Place, detail: str) -> FatalError:
@@ -49,6 +50,7 @@ class Writer(ABC):
         self._parents: dict[str, str] = {}
         self._unlogged: list[Entry] = []
         self._pending: Place | None = None
+        self._pending_due = 0.0
         self._due = time.monotonic() + _LOG_SECONDS
 
     @abstractmethod
@@ -67,11 +69,9 @@ class Writer(ABC):
         It fails unless its SHA-256 is as `expected`.
         """
         new = NewObject(source, path, self.public_keys, expected)
-        with self._lock:
-            if self._pending is None:
-                self._pending = self._folder / LOGS / (new_id() + PENDING)
-                save(self._pending, b"", overwrite=False)
+        self._keep_pending()
         place = save(self._folder / object_name(new.id), self._pieces(new), overwrite=False)
+        self._keep_pending()
         entry = new.entry(self.holder if is_vouched_for else NOBODY)
         with self._lock:
             self.contents.note_written(entry, place)
@@ -96,6 +96,16 @@ class Writer(ABC):
             with suppress(OSError):  # a store may forbid deleting, and this file does no harm
                 delete(self._pending)
             self._pending = None
+
+    def _keep_pending(self) -> None:
+        """Another job cannot tell this one from a killed one, and may have deleted its file."""
+        with self._lock:
+            if isinstance(self._pending, Url) and time.monotonic() < self._pending_due:
+                return
+            if self._pending is None or not self._pending.exists():
+                self._pending = self._folder / LOGS / (new_id() + PENDING)
+                save(self._pending, b"", overwrite=False)
+            self._pending_due = time.monotonic() + _PENDING_SECONDS
 
     def _pieces(self, new: NewObject) -> Iterator[bytes]:
         return new.pieces()
