@@ -151,3 +151,120 @@ def test_an_index_opens_with_a_key_file_that_has_grown(index, key):
     for order in (texts, texts[::-1]):
         Path("both.key").write_text("".join(order))
         assert sorted(hits("both.key")) == NAMES
+
+
+def corrections(key):
+    with veilcap.Index.open("x.db", key) as opened:
+        return {entry.file: entry.gone for entry in opened.corrections()}
+
+
+def assert_shut_out(key):
+    with pytest.raises(veilcap.WrongKeyError, match=r"x\.db\.keys"):
+        hits(key)
+
+
+@pytest.mark.parametrize("private", ["outside", "kept", "removed"])
+def test_a_rekey_does_not_share_what_the_vault_lacks(run, index, key, private):
+    other = AgeKey.generate()
+    if private == "removed":
+        index()
+    veilcap.remove_from_vault("vault", "trip/b.png", key=key)
+    if private != "removed":
+        Path("private/trip").mkdir(parents=True)
+        shutil.copy("pictures/trip/b.png", "private/trip")
+        index("vault", "private")
+    correct(key, "trip/b.png")
+    if private == "kept":
+        Path("private/trip/b.png").rename("private/trip/b.txt")
+        index("vault", "--prune")
+    rekey = "vault", "rekey", "vault", "--recipient", other.recipient, "--index", "x.db"
+    for result in (run(*rekey, "-o", "new"), index("new")):
+        assert (result.code, "does not open for" in result.err) == (0, True)
+        assert "trip/b.png" in result.err
+    assert_shut_out(other)
+    assert corrections(key) == {"trip/b.png": private == "kept"}
+    index("new", "--forget", "trip/b.png")
+    assert hits(other).keys() == {"a.png", "trip/c.png"}
+
+
+def reach_otherwise(way):
+    """Returns the vault's other path."""
+    if way == "link":
+        Path("other").symlink_to("vault")
+    elif way == "copy":
+        shutil.copytree("vault", "other")
+    elif way == "renamed":
+        Path("vault").rename("other")
+    return "vault" if way == "same" else "other"
+
+
+@pytest.mark.parametrize("way", ["same", "link", "copy", "renamed"])
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_rows_are_found_after_a_move_and_by_another_path(run, index, key, way, is_pruned):
+    index()
+    correct(key, "trip/b.png")
+    veilcap.move_in_vault("vault", "trip/b.png", "z.png", key=key)
+    if is_pruned:
+        run("index", "-o", "x.db", "--prune")
+    vault = reach_otherwise(way)
+    shutil.copy("x.db", "y.db")
+
+    other = AgeKey.generate()
+    veilcap.rekey_vault(vault, "new", key=key, recipients=other.recipient, index="x.db")
+    assert corrections(other) == {"z.png": is_pruned}
+    veilcap.remove_from_vault(vault, ["z.png", "a.png"], key=key, index="y.db")
+    with veilcap.Index.open("x.db", other) as opened:
+        assert opened.original(hits(other)["a.png"].id) == Path("pictures/a.png").read_bytes()
+
+    Path("y.db").replace("x.db")
+    assert (hits(key).keys(), corrections(key)) == ({"trip/c.png"}, {})
+
+
+def test_remove_spares_the_file_that_had_the_name_before(index, key):
+    index()
+    correct(key, "a.png")
+    veilcap.move_in_vault("vault", "a.png", "z.png", key=key)
+    veilcap.move_in_vault("vault", "trip/b.png", "a.png", key=key)
+    veilcap.remove_from_vault("vault", "a.png", key=key, index="x.db")
+    index()
+    assert (hits(key).keys(), corrections(key)) == ({"z.png", "trip/c.png"}, {"z.png": False})
+
+
+def test_remove_spares_a_kept_correction_that_a_copy_can_take(run, index, key):
+    index()
+    correct(key, "a.png")
+    veilcap.move_in_vault("vault", "a.png", "b.png", key=key)
+    run("index", "-o", "x.db", "--prune")
+    veilcap.encrypt_files("pictures/a.png", "vault", key=key, under="copy")
+    veilcap.remove_from_vault("vault", "b.png", key=key, index="x.db")
+    index()
+    assert corrections(key) == {"copy/a.png": False}
+
+
+def test_remove_refuses_if_the_content_would_stay_in_the_index(run, index, key):
+    index()
+    index("pictures")
+    before = tree("vault"), hits(key)
+    remove = "vault", "remove", "vault", "a.png", "--index", "x.db"
+    result = run(*remove)
+    assert (result.code, str(Path("pictures/a.png")) in result.err) == (2, True)
+    assert (tree("vault"), hits(key)) == before
+    run("index", "-o", "x.db", "--forget", Path("pictures/a.png").absolute())
+    assert run(*remove).code == 0
+    assert not any(name.endswith("a.png") for name in hits(key))
+
+
+@pytest.mark.parametrize("has_key", [False, True])
+def test_recipients_are_confirmed_once(index, key, has_key):
+    other = AgeKey.generate()
+    recipients = [key.recipient, other.recipient]
+    veilcap.encrypt_files("pictures", "ours", key=other if has_key else None, recipients=recipients)
+    assert index("ours", "--recipient", AgeKey.generate().recipient).code == 2
+    assert index("vault", "--recipient", other.recipient).code == 2
+    assert not Path("x.db").exists()
+    assert "--recipient" in index("ours").err
+    assert_shut_out(other)
+    assert index("ours", "--recipient", other.recipient).code == 0
+    veilcap.remove_from_vault("ours", "a.png", key=other)
+    assert "does not open" not in index("ours").err
+    assert sorted(hits(other)) == NAMES

@@ -28,6 +28,15 @@ def index(
     output: Annotated[str, typer.Option("--output", "-o", metavar="INDEX", help="The file.")],
     inputs: Inputs = None,
     key: Key = None,
+    recipients: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--recipient",
+            metavar="age1...",
+            help="Confirm another key of a shared vault, so that the index opens for it too. Give "
+            "each of them.",
+        ),
+    ] = None,
     model: Annotated[
         str | None,
         typer.Option("--model", "-m", metavar="M", help="If left out: the last one, or default."),
@@ -59,6 +68,7 @@ def index(
         inputs,
         output,
         key=key,
+        recipients=recipients or (),
         model=model,
         ocr=not no_ocr,
         prune=prune,

@@ -24,7 +24,7 @@ from veilcap.index.connections import (
     key_of,
     may_write,
 )
-from veilcap.index.keys import IndexKey
+from veilcap.index.keys import IndexKey, keys_file
 from veilcap.index.migrations import APPLICATION_ID, VERSION
 
 
@@ -154,7 +154,10 @@ def read_version(connection: Connection, path: Path, is_encrypted: bool) -> int:
         [(application,)] = connection.execute("PRAGMA application_id")
     except sqlcipher3.DatabaseError as error:
         if is_encrypted and "not a database" in str(error):
-            raise WrongKeyError(f"{path}: wrong key, or it is not an index") from None
+            raise WrongKeyError(
+                f"{path}: wrong key, or it is not an index. A colleague's index of a shared vault "
+                f"opens only with the current {keys_file(path).name} beside it."
+            ) from None
         raise
     if application != APPLICATION_ID:
         raise FormatError(f"{path}: is not a veilcap index, and was left as it is")

@@ -1,120 +1,94 @@
-"""Making an index follow its vault: to the vault's keys, and to a new vault's place."""
+"""Making an index look for its files in a new vault."""
 
 import logging
-import secrets
-from collections.abc import Mapping, Sequence
-from contextlib import closing, suppress
-from pathlib import Path
+import os
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
-from veilcap.base.errors import VeilcapError, WrongKeyError
-from veilcap.base.files import write_atomic
-from veilcap.ciphers.age import AgeKey
-from veilcap.ciphers.age.header import is_age
-from veilcap.ciphers.age.sealed import NewFile, audience
-from veilcap.index.catalogue import Catalogue, File
+from veilcap.documents.document import at_page
+from veilcap.index.catalogue import Catalogue, File, Known
+from veilcap.index.connections import Connection
 from veilcap.index.corrections import Corrections
-from veilcap.index.database import Database
 from veilcap.index.entries import as_blob
-from veilcap.index.keys import KEYS_FORMAT, SALT_BYTES, IndexKey, keys_file
-from veilcap.storage.sources import HEAD_BYTES, Source
-from veilcap.storage.url import Place
-from veilcap.vault.layout import settle
+from veilcap.index.matching import Match, Matcher, Row
+from veilcap.index.pruning import some_names
+from veilcap.storage.sources import Source
+from veilcap.vault.contents import Contents
 from veilcap.vault.paths import VaultPath
 
 log = logging.getLogger(__name__)
 
 
-def key_that_opens(path: Path, keys: Sequence[AgeKey]) -> AgeKey:
-    for key in keys[:-1]:
-        with suppress(WrongKeyError), closing(Database(path, key)):
-            return key
-    with closing(Database(path, keys[-1])):
-        return keys[-1]
+class _Move(NamedTuple):
+    row: Row
+    file: File  # in the new vault
+    is_held: bool
 
 
-def follow(path: Path, key: AgeKey, moves: Mapping[str, Place]) -> None:
-    """`moves` has the files' new places by their old locations. Their pictures stay as they are."""
-    with closing(Database(path, key)) as database, database.writing() as connection:
-        for place, known in Catalogue(database, key).known().items():
-            if target := moves.get(known.location):
-                name, mark, page = known.name.partition("#page=")
-                if not known.location.endswith(target.name):  # it was a.jpg.age
-                    name = name.rpartition(".")[0]
-                file = File.of(name + mark + page, Source(name, target))
-                new_place = file.at(known.page).place
-                connection.execute(
-                    "UPDATE OR IGNORE files SET place = ?, location = ?, name = ?, stamp = NULL "
-                    "WHERE place = ?",
-                    [new_place, as_blob(file.location), as_blob(file.name), place],
-                )
+def follow(catalogue: Catalogue, old: Matcher, new: Contents, paths: Mapping[str, str]) -> None:
+    """Carry all rows of the old vault over. `paths` are its files' new ones, by their old names."""
+    database, top = catalogue.database, VaultPath.of(new)
+    new.describe(copies[0] for copies in new.files.values())
+    matches = list(old.matches())
+    moves = [
+        _move(match, top, paths.get(match.name, match.name))
+        for match in matches
+        if match.name is not None
+    ]
+    with database.writing() as connection:
         Corrections(database).note_files()
+        # All go first, so that files which have swapped names find them free.
+        connection.executemany("DELETE FROM files WHERE place = ?", ([x.row.place] for x in moves))
+        for move in sorted(moves, key=lambda move: not move.is_held):
+            _move_correction(connection, move)
+            if move.row.place is not None:
+                _add_row(connection, move, old.known[move.row.place])
+        catalogue.drop_replaced()
+        Corrections(database).note_files()
+    _name_what_stays(catalogue, top, (x for x in matches if x.name is None))
 
 
-def share(path: Path, key: AgeKey, sources: Sequence[Source]) -> None:
-    """Open an index to its vault's keys, but only while it holds nothing else than that vault."""
-    readers: Sequence[bytes] = key.public_keys[:1]
-    top = sources[0].path
-    manifest = top.contents.manifest if isinstance(top, VaultPath) else None
-    is_shared = manifest is not None and len(manifest.recipients) > 1
-    if not (is_shared or keys_file(path).exists()):
-        return
-    with closing(Database(path, key)) as database:
-        if not database.is_encrypted:
+def _move(match: Match, top: VaultPath, path: str) -> _Move:
+    """The row keeps its name as far as that still fits, so that old exports mean the same files."""
+    name, mark, page = match.row.name.partition("#page=")
+    location = match.row.location.replace(os.sep, "/")
+    if name == match.row.location or not location.endswith(f"/{match.name}"):
+        name = path
+    elif path != match.name:  # it was a.jpg.age
+        name = name.rpartition(".")[0]
+    target = top / path
+    source = Source(name, target.described() if target.is_file() else target)
+    return _Move(match.row, File.of(name + mark + page, source), match.is_held)
+
+
+def _move_correction(connection: Connection, move: _Move) -> None:
+    row, file = move.row, move.file
+    connection.execute(
+        "UPDATE OR REPLACE corrected_files SET name = ?, location = ? "
+        "WHERE name = ? AND location = ? AND lineage = ?",
+        [*map(as_blob, (file.name, file.location, row.name, row.location)), row.lineage],
+    )
+
+
+def _add_row(connection: Connection, move: _Move, known: Known) -> None:
+    """Unless another row has its place. Without a stamp, the next `index` reads the file."""
+    file, place = move.file, at_page(move.file.place, known.page)
+    stamp = file.fingerprint.stamp if move.is_held else None
+    size = file.fingerprint.size if move.is_held else known.size
+    for name in (file.name, at_page(file.location, known.page)):  # the first free
+        values = place, as_blob(file.location), as_blob(name), size, stamp
+        query = "INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)"
+        if connection.execute(query, [*values, known.picture, known.page]).rowcount:
             return
-        if database.is_borrowed:
-            raise VeilcapError(
-                f"{path}: was made with another key of its vault. Yours can search and correct "
-                "it, but only that key can add to it. Choose a new file for an index of your own."
-            )
-        locations = [x.location for x in Catalogue(database, key).known().values()]
-    if isinstance(top, VaultPath) and manifest and manifest.has_authentic_recipients:
-        locations += [File.of(source.name, source).location for source in sources]
-        if all(top.path_at(location) is not None for location in locations):
-            readers = sorted(manifest.recipients)
-    if _audience(path, key) != (audience(readers) if len(readers) > 1 else None):
-        give_fresh_key(path, key, key, readers)
 
 
-def give_fresh_key(path: Path, key: AgeKey, new_key: AgeKey, readers: Sequence[bytes]) -> None:
-    """The index is replaced at one stroke, so one of the two keys opens it at any time."""
-    path, shared = path.resolve(), keys_file(path)
-    if shared.exists() and not is_age(Source(str(shared), shared).read(HEAD_BYTES)):
-        raise VeilcapError(f"{shared}: is in the way of the index's keys. Move it away.")
-    maker = next(part for part in new_key.parts() if part.public_keys[0] in readers)
-    fresh = IndexKey.of(maker, secrets.token_bytes(SALT_BYTES))
-    copy = path.with_name(f".veilcap-{path.name}.partial")
-    write_atomic(copy, b"", overwrite=True, private=True)
-    try:
-        with closing(Database(path, key)) as database, database.reading() as connection:
-            connection.execute("ATTACH DATABASE ? AS fresh KEY ?", [str(copy), fresh.literal])
-            with database.writing():
-                connection.execute("SELECT sqlcipher_export('fresh')").fetchall()
-                for name in ("application_id", "user_version"):
-                    [(value,)] = connection.execute(f"PRAGMA main.{name}")
-                    connection.execute(f"PRAGMA fresh.{name} = {value}")
-        copy.replace(path)
-    finally:
-        copy.unlink(missing_ok=True)
-    settle([path])
-    if len(readers) == 1:
-        if shared.exists():
-            shared.unlink()
-            log.warning(f"{path}: now opens only for your key.")
-        return
-    plain = KEYS_FORMAT + fresh.secret
-    sealed = b"".join(NewFile(readers).pieces([plain], len(plain), label=fresh.salt))
-    write_atomic(shared, sealed, overwrite=True)
-    log.info(f"{path}: opens for each of the vault's keys. The others need {shared} beside it.")
-
-
-def _audience(path: Path, key: AgeKey) -> bytes | None:
-    """Of the index's keys file, if there is one."""
-    if not keys_file(path).exists():
-        return None
-    with suppress(VeilcapError):
-        sealed = key.open(Source(path.name, keys_file(path)))
-        with path.open("rb") as file:  # a kill may have left the file of an earlier key
-            is_current = sealed.label == file.read(SALT_BYTES)
-        if sealed.note and is_current:
-            return sealed.note.audience
-    return b"unknown"
+def _name_what_stays(catalogue: Catalogue, top: VaultPath, others: Iterable[Match]) -> None:
+    index = catalogue.database.path
+    copies = {x.row.location for x in others if x.same and top.path_at(x.row.location) is None}
+    if copies:
+        log.warning(
+            f"warning: {index}: also has the vault's content in other places, and goes on looking "
+            f"for it there: {some_names(sorted(copies))}."
+        )
+    if all(top.path_at(file.location) is None for file in catalogue.known().values()):
+        log.warning(f"warning: {index}: holds no file of {top}. `veilcap index` adds them.")

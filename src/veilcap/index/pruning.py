@@ -7,13 +7,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple
 
 from veilcap.base.errors import VeilcapError
 from veilcap.documents.document import at_page
 from veilcap.index.catalogue import Catalogue, File, Known
 from veilcap.index.corrections import Corrections
 from veilcap.index.entries import folder_prefixes, from_blob
+from veilcap.index.matching import Row
 from veilcap.storage.places import Locator, holds_files, is_missing
 from veilcap.storage.url import is_url
 from veilcap.text.printing import printable
@@ -54,7 +54,7 @@ def name_missing(files: Iterable[Known], locator: Locator) -> None:
             for name in names:
                 log.warning(f"warning: {name}: is in the index, but the file is missing.")
         else:
-            log.warning(f"warning: {folder}: is missing or empty. It held {_some(names)}.")
+            log.warning(f"warning: {folder}: is missing or empty. It held {some_names(names)}.")
     if by_folder:
         log.warning("They stay in the index. --prune drops those whose folder is still there.")
 
@@ -92,21 +92,12 @@ def prune(catalogue: Catalogue, present: Collection[File]) -> int:
     for folder, names in _by_folder(x for place, x in missing.items() if place not in gone).items():
         log.warning(
             f"warning: {folder}: is missing or empty, as a disk that is not mounted would be, so "
-            f"these stay in the index: {_some(names)}. If it is gone for good, --forget erases it, "
-            "together with its corrections."
+            f"these stay in the index: {some_names(names)}. If it is gone for good, --forget "
+            "erases it, together with its corrections."
         )
     dropped = _drop(catalogue, gone, ())
     name_kept(catalogue)
     return dropped
-
-
-class _Held(NamedTuple):
-    """A file or page that the index has, or one that last held a corrected picture."""
-
-    name: str
-    location: str
-    lineage: int
-    place: str | None
 
 
 def forget(catalogue: Catalogue, targets: Sequence[str]) -> int:
@@ -115,26 +106,21 @@ def forget(catalogue: Catalogue, targets: Sequence[str]) -> int:
     held, kept = _held(catalogue, known), Corrections(catalogue.database).kept()
     by_label = {x.name: x.lineage for x in kept if "#earlier=" in x.name}
 
-    chosen: list[_Held] = []
+    chosen: list[Row] = []
     for target in targets:
         labelled = [lineage for x, lineage in by_label.items() if _spelling(x) == _spelling(target)]
-        chosen += [_Held(target, "", x, None) for x in labelled] or _meant_by(target, held)
-    return _erase(catalogue, known, chosen)
+        chosen += [Row(target, "", x, None) for x in labelled] or _meant_by(target, held)
+    return erase_rows(catalogue, known, chosen)
 
 
-def forget_locations(catalogue: Catalogue, locations: Collection[str]) -> int:
-    """`forget` for files that the index need not have."""
-    known = catalogue.known()
-    return _erase(catalogue, known, [x for x in _held(catalogue, known) if x.location in locations])
-
-
-def _held(catalogue: Catalogue, known: Mapping[str, Known]) -> list[_Held]:
-    held = [_Held(x.name, x.location, x.lineage, place) for place, x in known.items()]
+def _held(catalogue: Catalogue, known: Mapping[str, Known]) -> list[Row]:
+    held = [Row(x.name, x.location, x.lineage, place) for place, x in known.items()]
     kept = Corrections(catalogue.database).kept()
-    return held + [_Held(*file, x.lineage, None) for x in kept for file in x.files]
+    return held + [Row(*file, x.lineage, None) for x in kept for file in x.files]
 
 
-def _erase(catalogue: Catalogue, known: Mapping[str, Known], chosen: Sequence[_Held]) -> int:
+def erase_rows(catalogue: Catalogue, known: Mapping[str, Known], chosen: Sequence[Row]) -> int:
+    """With their corrections. Returns how many files went."""
     gone = {x.place: known[x.place] for x in chosen if x.place}
     copies = {x.lineage: x.name for place, x in known.items() if place not in gone}
     corrections = Corrections(catalogue.database)
@@ -152,9 +138,9 @@ def _erase(catalogue: Catalogue, known: Mapping[str, Known], chosen: Sequence[_H
     return dropped
 
 
-def _meant_by(target: str, held: Sequence[_Held]) -> list[_Held]:
+def _meant_by(target: str, held: Sequence[Row]) -> list[Row]:
     """`target` is a file or a folder, by its name in results or by its path or URL."""
-    meanings: dict[str, list[_Held]] = defaultdict(list)  # by the path that it would stand for
+    meanings: dict[str, list[Row]] = defaultdict(list)  # by the path that it would stand for
     written, separator, page = target.rpartition("#page=")
     if not (separator and page.isdecimal()):
         written, page = target, ""
@@ -177,7 +163,7 @@ def _meant_by(target: str, held: Sequence[_Held]) -> list[_Held]:
         )
     if not meanings:
         alike = sorted({x.name for x in held if name and f"/{name}" in f"/{_spelling(x.name)}"})
-        advice = f" It has these, whose names are like it: {_some(alike)}." if alike else ""
+        advice = f" It has these, whose names are like it: {some_names(alike)}." if alike else ""
         raise VeilcapError(
             f"--forget {target}: nothing was erased, since the index has no file or folder of that "
             f"name or path.{advice}"
@@ -211,7 +197,7 @@ def _by_folder(files: Iterable[Known]) -> dict[str, list[str]]:
     return names
 
 
-def _some(names: Sequence[str]) -> str:
+def some_names(names: Sequence[str]) -> str:
     more = len(names) - _NAMED_OF_A_FOLDER
     return ", ".join(names[:_NAMED_OF_A_FOLDER]) + (f" and {more:,} more" if more > 0 else "")
 

@@ -15,7 +15,7 @@ from veilcap.base.threads import prefetch
 from veilcap.ciphers.age import AgeKey
 from veilcap.documents.document import Document, at_page
 from veilcap.documents.finding import Item, items_of
-from veilcap.index import moving, pruning
+from veilcap.index import pruning, sharing
 from veilcap.index.catalogue import Catalogue, File, Finding, Known
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
@@ -59,6 +59,7 @@ class Indexing(NamedTuple):
     encoder_data: Path | None = None
     folders: Sequence[str] = ()  # that were given, in which a file may have gone missing
     further_steps: Sequence[Step] = ()
+    recipients: Sequence[bytes] = ()  # of the vault, as the user confirms them
 
     @property
     def settings(self) -> object:
@@ -85,18 +86,22 @@ class IndexJob(Job[Indexing]):
         self._failed: set[str] = set()
 
     def run(self, work: Indexing) -> IndexReport:
-        key = work.pipeline.key
-        self._share(key)  # before, so that nobody reads what is added and not theirs
+        self._share(work)  # before, so that nobody reads what is added and not theirs
         self._fill(work)
-        self._share(key)
+        if readers := self._share(work):
+            readers.warn(self._path)
         self.report.written = len(self._done - self._failed)
         self.report.skipped = len(self._files.keys() - self._done - self._failed)
         return self.report
 
-    def _share(self, key: object) -> None:
-        is_there = self._path.exists() and self._path.stat().st_size > 0
-        if isinstance(key, AgeKey) and self.sources and is_there:
-            moving.share(self._path, key, self.sources)
+    def _share(self, work: Indexing) -> sharing.Readers | None:
+        key = work.pipeline.key
+        if not (isinstance(key, AgeKey) and self.sources):
+            if work.recipients:
+                raise VeilcapError("--recipient: needs a shared vault to index, and its --key.")
+            return None
+        vault = sharing.shared_vault(self.sources, key, work.recipients)
+        return sharing.share(self._path, key, vault, work.recipients, self.sources)
 
     def _fill(self, work: Indexing) -> None:
         key = work.pipeline.key

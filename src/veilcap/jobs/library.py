@@ -9,6 +9,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require_ray
 from veilcap.base.files import StrPath
 from veilcap.ciphers import INPUT_SUFFIXES, as_key
+from veilcap.ciphers.age.recipients import parse_recipient
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.index.database import Database
 from veilcap.index.rescue import Rescued, rescue
@@ -16,6 +17,7 @@ from veilcap.jobs.contract import Policy, Report
 from veilcap.jobs.correcting import Correcting
 from veilcap.jobs.indexing import Indexing, IndexJob, IndexReport
 from veilcap.jobs.publishing import publish
+from veilcap.jobs.vault_commands import Names, as_names
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate
@@ -27,6 +29,7 @@ def build_index(
     output: StrPath,
     *,
     key: GivenKey = None,
+    recipients: Names = (),
     model: StrPath | None = None,
     ocr: bool = True,
     prune: bool = False,
@@ -42,7 +45,8 @@ def build_index(
 
     `prune` drops the files that are gone, and keeps their corrections. `forget` erases files or
     folders, with their corrections. Neither needs `inputs`. `ray` is a cluster's address, or
-    "local". Files that fail are in the report's `errors`.
+    "local". `recipients` confirm a shared vault's other keys, so that the index opens for them.
+    Files that fail are in the report's `errors`.
     """
     if ray:
         require_ray()
@@ -65,6 +69,7 @@ def build_index(
         runtime=(device, backend, precision),
         encoder_data=as_path(encoder_data),
         folders=[os.fspath(x) for x in given],
+        recipients=[parse_recipient(x) for x in as_names(recipients)],
     )
     return job.run(work)
 

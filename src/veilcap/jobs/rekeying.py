@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,10 @@ from veilcap.base.threads import prefetch
 from veilcap.ciphers import DEFAULT
 from veilcap.ciphers.age import AgeKey
 from veilcap.ciphers.age.cipher import Age, Opening
-from veilcap.index import moving
+from veilcap.index import moving, sharing
+from veilcap.index.catalogue import Catalogue
+from veilcap.index.database import Database
+from veilcap.index.matching import Matcher, Stored
 from veilcap.jobs.contract import Report
 from veilcap.jobs.converting.into_vault import open_writer
 from veilcap.jobs.converting.layouts import not_empty
@@ -22,7 +26,7 @@ from veilcap.jobs.file_per_input import INPUT_ERRORS
 from veilcap.jobs.vault_commands import Names, age_key, as_names
 from veilcap.storage.finding import EVERY_FILE, find_sources, is_litter
 from veilcap.storage.placeholders import refuse_placeholder
-from veilcap.storage.places import address, identity, locate
+from veilcap.storage.places import identity, locate
 from veilcap.storage.sources import DecodedSource, Source
 from veilcap.storage.url import Place, Url
 from veilcap.vault.contents import Contents
@@ -67,7 +71,7 @@ def rekey_vault(
     public_keys = Age().sealing(next_key, as_names(recipients)).public_keys
     old, new, locator = locate(vault), locate(output), VaultLocator(old_key)
     _check_places(old, new, locator)
-    index_key = None if index is None else moving.key_that_opens(Path(index), [next_key, old_key])
+    index_key = None if index is None else sharing.key_that_opens(Path(index), [next_key, old_key])
     files = _sealed_files(vault, old_key, locator)
     report = RekeyReport(recipients=len(public_keys))
     if isinstance(new, Path) and not is_vault(new):
@@ -89,11 +93,20 @@ def rekey_vault(
     if index is not None and report.errors:
         log.warning(f"{index}: keeps its old key until the new vault is complete.")
     elif index is not None and index_key is not None:
-        new_top = VaultPath.of(writer.contents)
-        moves = {address(x.stored.path): new_top / x.path for x in files}
-        moving.follow(Path(index), index_key, moves)
-        moving.give_fresh_key(Path(index), index_key, next_key, public_keys)
+        with closing(Database(Path(index), index_key)) as database:
+            catalogue = Catalogue(database, old_key)
+            matcher = Matcher(catalogue, old, [_as_stored(x, hashes[x.path]) for x in files])
+            moving.follow(catalogue, matcher, contents, {x.stored.name: x.path for x in files})
+            readers = sharing.choose_readers(catalogue, next_key, contents, public_keys)
+        sharing.give_fresh_key(Path(index), index_key, next_key, readers.public_keys)
+        readers.warn(Path(index))
     return report
+
+
+def _as_stored(file: _Sealed, sha256: str) -> Stored:
+    place = file.stored.path
+    copies = place.contents.files[place.path] if isinstance(place, VaultPath) else []
+    return Stored(file.stored.name, sha256, [entry.tag for entry in copies])
 
 
 def _check_places(old: Place, new: Place, locator: VaultLocator) -> None:

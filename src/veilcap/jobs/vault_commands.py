@@ -6,7 +6,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
-from veilcap.base.errors import WrongKeyError
+from veilcap.base.errors import VeilcapError, WrongKeyError
 from veilcap.base.files import StrPath
 from veilcap.ciphers import as_key
 from veilcap.ciphers.age import AgeKey
@@ -17,7 +17,6 @@ from veilcap.vault.contents import Contents
 from veilcap.vault.holding import Holder
 from veilcap.vault.layout import LOGS, not_a_vault, stored_files
 from veilcap.vault.locating import VaultLocator
-from veilcap.vault.paths import VaultPath
 from veilcap.vault.verifying import Verification, verify
 
 log = logging.getLogger(__name__)
@@ -82,7 +81,7 @@ def remove_from_vault(
     paths = sorted({path for each in meant for path in each})
     hashes = {contents.files[path][0].sha256 for path in paths}
     if index is not None:  # first, since the vault could not tell a second run what to forget
-        _forget(Path(index), contents, paths, hashes)
+        _forget(Path(index), contents, set(paths))
     editing.remove(holder, paths)
     copies = sorted(path for path, found in contents.files.items() if found[0].sha256 in hashes)
     for path in copies:
@@ -127,22 +126,25 @@ def _within(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder else name
 
 
-def _forget(index: Path, contents: Contents, paths: list[str], hashes: set[str]) -> None:
-    """Also the places that a file had before a move which the index has not followed yet."""
+def _forget(index: Path, contents: Contents, paths: set[str]) -> None:
     from veilcap.index import pruning  # slow to import, and the other commands need none of it
     from veilcap.index.catalogue import Catalogue
     from veilcap.index.database import Database
+    from veilcap.index.matching import Matcher
 
-    top = VaultPath.of(contents)
-    removed = {(top / path).address for path in paths}
     with closing(Database(index, contents.key)) as database:
         catalogue = Catalogue(database, contents.key)
-        for file in catalogue.known().values():
-            if file.content in hashes and file.location not in removed:
-                path = top.path_at(file.location)
-                if path is None:
-                    log.warning(f"{file.location}: has the same content, and stays in the index.")
-                elif path not in contents.files:
-                    removed.add(file.location)
-        if not pruning.forget_locations(catalogue, removed):
-            log.warning(f"{index}: holds none of these files at {top.address}.")
+        matcher = Matcher.of(catalogue, contents, leaving=paths)
+        matches = list(matcher.matches())
+        others = {x.row.location for x in matches if x.name is None and paths & set(x.same)}
+        if others:
+            raise VeilcapError(
+                f"{index}: also has this content from outside {contents.folder}, so it would stay "
+                f"there: {pruning.some_names(sorted(others))}. Nothing was changed. If that is to "
+                "go too, first give its path to `veilcap index --forget`, which erases its "
+                "corrections. If it is to stay, leave out --index."
+            )
+        rows = [match.row for match in matches if match.name in paths]
+        pruning.erase_rows(catalogue, matcher.known, rows)
+        if not rows:
+            log.warning(f"{index}: holds none of these files.")
