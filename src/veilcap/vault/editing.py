@@ -17,7 +17,7 @@ def paths_meant(contents: Contents, name: str) -> list[str]:
         return paths
     raise VeilcapError(
         f"{name}: {contents.folder} has no such file or folder. `veilcap vault list` shows the "
-        "names. Nothing was changed."
+        "names. No file was changed."
     )
 
 
