@@ -15,16 +15,16 @@ from veilcap.vault.memory import Memory, cache_file
 log = logging.getLogger(__name__)
 
 
-def vault_around(output: Place, hides_names: bool = True) -> tuple[Place, str] | None:
+def vault_around(output: Place) -> tuple[Place, str] | None:
     """The vault that an output leads through, even without its marker, and the path within it.
 
-    With `hides_names`, a vault that has vanished from above `output` is an error. Otherwise the
-    names of the folders below it would be written in the clear.
+    A vault that has vanished from above `output` is an error, since the names of the folders
+    below it would be written in the clear.
     """
     for folder, path in ways_to(output):
         if is_vault(folder) or has_logs(folder):
             return as_given(folder, output), path
-        if hides_names and path and Memory(folder).logs:
+        if path and Memory(folder).logs:
             raise _vanished(as_given(folder, output))
     return None
 

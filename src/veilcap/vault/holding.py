@@ -135,7 +135,7 @@ class Holder(Writer):
         """Those of files that the vault neither lists nor has removed. The others are `twins`."""
         tags = {entry.tag for copies in self.contents.files.values() for entry in copies}
         tags.update(self.manifest.erased.values())
-        found = []
+        found: list[Entry] = []
         for stray in read_strays(self.contents, self.public_keys):
             (self.twins if stray.tag in tags else found).append(stray)
             tags.add(stray.tag)

@@ -25,7 +25,6 @@ from veilcap.storage.finding import EVERY_FILE, gather_inputs
 from veilcap.storage.places import AS_STORED, Locator, locate, require_writable
 from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
-from veilcap.vault.creating import vault_around
 from veilcap.vault.entries import checked_path
 from veilcap.vault.locating import VaultLocator
 from veilcap.vault.paths import VaultPath
@@ -100,7 +99,7 @@ def decrypt_files(
     options = {"repair": True} if repair else {}
     work = cipher_for(loaded).opening(loaded, **options)
     sources, policy = _plan(work, inputs, files_from, overwrite, resume, key, VaultLocator(loaded))
-    if vault := vault_around(folder := locate(output), hides_names=False):
+    if vault := VaultLocator(None).split(folder := locate(output)):
         raise VeilcapError(f"{vault[0]}: is a vault, and its store would see what is decrypted")
     for source in sources:
         if isinstance(source.path, VaultPath) and source.path.is_unauthenticated:

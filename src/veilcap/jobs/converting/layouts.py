@@ -12,6 +12,7 @@ from veilcap.storage.placeholders import offloaded_name
 from veilcap.storage.url import Place
 from veilcap.vault.creating import vault_around
 from veilcap.vault.layout import PART, stored_files
+from veilcap.vault.locating import VaultLocator
 from veilcap.vault.memory import Memory
 
 
@@ -19,7 +20,7 @@ def vault_for(output: Place, settings: object, visible_names: bool) -> tuple[Pla
     """The vault to add to or to make, and the folder within it. None for NAME.age files."""
     if isinstance(output, Path) and os.path.lexists(output) and not output.is_dir():
         raise VeilcapError(f"{output}: the output must be a folder, but this is a file")
-    found = vault_around(output, hides_names=not visible_names)
+    found = VaultLocator(None).split(output) if visible_names else vault_around(output)
     has_files = has_sealed = False
     for name in () if found or visible_names else _names(output):
         if (part := PART.fullmatch(name)) and not part[1]:  # a bucket's vault without its marker
