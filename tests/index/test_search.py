@@ -132,7 +132,9 @@ def test_an_export_comes_back_with_only_its_edits(cli, with_text, held, correct,
     }
     cli("index", "photos", "-o", "x.db", "--model", "default", "--no-ocr")
     file.write_bytes(file.read_bytes().replace(b"try", b"attempt"))
-    assert cli("correct", "x.db", file).out == "Corrected 1 caption; 3 unchanged\n"
+    result = cli("correct", "x.db", file)
+    assert result.out == "Corrected 1 caption; 3 unchanged\n"
+    assert "is not used" not in result.err
     edited = [x["caption"] for x in held().values() if x.get("edited")]
     assert edited == ["=1+1, she said", 'A "first" attempt']
 

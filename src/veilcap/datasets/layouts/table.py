@@ -69,7 +69,12 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
     top = start if header is None else header
     if top:
         listing.notices.append(f"{listing.at(head[top].number)}: what is above is taken as a title")
+    keys = [heading.lower() for heading in headings]
+    is_ours = any(ours.issubset(keys) for ours in _OUR_HEADINGS)
+    notices = len(listing.notices)
     columns = choose_columns(headings, sample, listing, head[top].number)
+    if is_ours:  # its column `text` is what OCR read, so there was no choice to tell of
+        del listing.notices[notices:]
 
     if header is None and delimiter == "\t" and _has_visible_text(sample, columns, listing):
         columns = replace(columns, captions=[1])
@@ -77,8 +82,6 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
             f"{listing.label}: column 3 is taken for the words that --ocr read. "
             "--read caption_column=2,3 takes it for captions."
         ]
-    keys = [heading.lower() for heading in headings]
-    is_ours = any(ours.issubset(keys) for ours in _OUR_HEADINGS)
     rejoined = []
     for row in chain(head[start:], rows):
         cells = row.cells
