@@ -32,11 +32,12 @@ _HUES = (
 
 def describe_blank(pixels: Pixels) -> str | None:
     """A caption for a picture that is only smooth shading and grain; None for any other."""
+    # Shrinking would average texture away. This also settles most photos at little cost.
+    if pixels[::7, ::7].std((0, 1)).max() > _MOST_TEXTURE:
+        return None
     small = Image.fromarray(pixels).resize((_SIDE, _SIDE), Image.Resampling.BOX)
     planes = [np.asarray(band, np.float32) for band in small.split()]
     if not all(map(_is_smooth, planes)):
-        return None
-    if pixels[::7, ::7].std((0, 1)).max() > _MOST_TEXTURE:  # which shrinking averages away
         return None
     return f"A blank {_colour(*(float(plane.mean()) for plane in planes))} picture"
 

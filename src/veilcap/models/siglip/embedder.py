@@ -69,7 +69,7 @@ class LoadedEmbedder:
     def __init__(self, embedder: Embedder, runtime: Runtime) -> None:
         self.runtime = runtime
         self._spec, self._data = embedder.spec, embedder.encoder_data
-        self._lock = threading.Lock()  # a tower uses every core, so callers take turns
+        self.lock = threading.RLock()  # a tower uses every core, so callers take turns
         self._towers: Towers
         if runtime.backend == "torch":
             from veilcap.models.siglip.torch_towers import TorchTowers
@@ -85,17 +85,17 @@ class LoadedEmbedder:
     def embed_images(self, pictures: Sequence[Pixels]) -> Floats:
         """(pictures, width), for one or more pictures of any size."""
         pixels = as_batch(pictures, self._spec.size)
-        with self._lock:
+        with self.lock:
             return _unit(self._image_tower(pixels))
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         """(texts, width), for one or more texts. A long text is cut."""
-        with self._lock:
+        with self.lock:
             return _unit(self._text_tower(self._tokenize(texts)))
 
     def prepare(self, *, images: bool = True, texts: bool = True) -> None:
         """Load towers now, so that their first use need not wait."""
-        with self._lock:
+        with self.lock:
             if images:
                 _ = self._image_tower
             if texts:

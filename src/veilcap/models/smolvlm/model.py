@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import threading
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -81,7 +80,6 @@ class SmolVlmEngine(Engine):
 
         spec, data = model.spec, model.encoder_data
         self.runtime, self._spec = runtime, spec
-        self._lock = threading.Lock()
 
         self._tokenizer = Tokenizer.from_file(str(spec.generator.file("tokenizer.json", data)))
         every_token = [[token] for token in range(self._tokenizer.get_vocab_size())]
@@ -125,7 +123,8 @@ class SmolVlmEngine(Engine):
     ) -> list[Answer]:
         photos = [np.asarray(picture, np.uint8) for picture in pictures]
         answers = {}
-        with self._lock:
+        # Each network uses every core, so another batch's embedding waits for its turn too.
+        with self.reranker.lock:
             if embeddings is None:
                 embeddings = self.reranker.embed_images(photos)
             kinds, cosines = self._classify(embeddings)
