@@ -163,7 +163,7 @@ class Catalogue:
             if not are_new:  # two pictures that it knows apart stay apart, however alike they are
                 self._successions.join_exact(connection, picture, previous)
             elif self._successions.carry_over(connection, picture, previous, has_thumbnail):
-                log.info(f"{file.name}: shows the same picture as before, and keeps its caption.")
+                log.info(f"{file.name}: matches a picture that was corrected, and keeps that text.")
             _drop_origins(connection, file, picture, self.locator)
         for file, picture in found:
             _add_file(connection, file, picture)
