@@ -14,7 +14,7 @@ from PIL import ExifTags, Image
 import veilcap
 from veilcap.datasets import read_dataset
 from veilcap.index import library, vectors
-from veilcap.media.ocr import TextReader
+from veilcap.media.ocr import Line, PageText, TextReader
 from veilcap.media.xmp import Packet
 from veilcap.models.siglip.embedder import LoadedEmbedder
 
@@ -24,8 +24,12 @@ VISIBLE = {"a.png": "INVOICENO:4821-B\nCafé Müller", "b.png": "Invoice 7730\n�
 
 @pytest.fixture
 def with_text(cli, photos, photo_run, monkeypatch):
+    def read(_reader, _pixels, name):
+        texts = VISIBLE.get(name, "").splitlines()
+        return PageText(tuple(Line(text, 1, 0, 0, 1, 1) for text in texts))
+
     monkeypatch.setattr(TextReader, "__init__", lambda *_: None)
-    monkeypatch.setattr(TextReader, "__call__", lambda _, __, name: VISIBLE.get(name, ""))
+    monkeypatch.setattr(TextReader, "__call__", read)
     cli("index", "photos", "-o", "x.db", "--model", photo_run)
 
 

@@ -10,6 +10,7 @@ from veilcap.index.hashes import Kind, add_hash, caption_hash
 from veilcap.index.lineages import lineage_of
 from veilcap.index.vectors import pack, unpack
 from veilcap.index.words import update_words
+from veilcap.media.ocr import Line, PageText
 
 
 def store_results(
@@ -30,9 +31,13 @@ def read_results(database: Database, picture: int, steps: Collection[str]) -> di
         if step == "embedding":
             rows = database.rows("SELECT vector FROM embeddings WHERE picture = ?", picture)
             found[step] = unpack(rows[0][0]) if rows else None
-        elif step in ("date", "text"):
-            column = "taken" if step == "date" else "text"
-            rows = database.rows(f"SELECT {column} FROM pictures WHERE id = ?", picture)
+        elif step == "text":
+            query = "SELECT value FROM results WHERE picture = ? AND step = 'text'"
+            rows = database.rows(query, picture)
+            lines = json.loads(rows[0][0]) if rows else ()
+            found[step] = PageText(tuple(Line(*line) for line in lines))
+        elif step == "date":
+            rows = database.rows("SELECT taken FROM pictures WHERE id = ?", picture)
             found[step] = rows[0][0] if rows else None
         else:
             query = "SELECT value FROM results WHERE picture = ? AND step = ?"
@@ -55,7 +60,8 @@ def _store(connection: Connection, picture: int, step: str, result: Any) -> None
         case "date":
             run("UPDATE pictures SET taken = ? WHERE id = ?", [result, picture])
         case "text":
-            run("UPDATE pictures SET text = ? WHERE id = ?", [result, picture])
+            run("UPDATE pictures SET text = ? WHERE id = ?", [result.text, picture])
+            run("REPLACE INTO results VALUES (?, ?, ?)", [picture, step, json.dumps(result.lines)])
         case "caption":
             run(
                 "UPDATE pictures SET caption = ?, confidence = ?, uncertain = ?, model = ? "

@@ -61,6 +61,6 @@ class Outcome:
             result.caption,
             result.confidence,
             uncertain=result.uncertain,
-            text=self.results.get("text"),
+            text=self.results["text"].text if "text" in self.results else None,
             edited=result.edited,
         )

@@ -1,21 +1,47 @@
 """The step that reads the words which are visible in a picture."""
 
+from collections.abc import Callable, Iterable, Iterator
+
 from veilcap.documents.document import Part
 from veilcap.media.decoding import Within
-from veilcap.media.ocr import LONGEST_SIDE, TextReader
+from veilcap.media.ocr import LONGEST_SIDE, PageText, TextReader
 from veilcap.models.backends import hardware
-from veilcap.steps.contract import Step
+from veilcap.models.contract import Floats
+from veilcap.steps.contract import Prepared, Step
+from veilcap.steps.embedding import EmbeddingStep
 
 OCR_SIZE = Within(LONGEST_SIDE)
 
 
 class TextStep(Step):
-    """Gives a line for each run of text, from the top down."""
+    """Gives a `PageText`."""
 
     name, identity = "text", "rapidocr-1"
 
-    def load(self) -> None:
-        self._read = TextReader(hardware.cores())
+    def __init__(self, wanted: Callable[[Floats], bool] | None = None) -> None:
+        """With `wanted`, OCR reads only the pictures of whose embedding that is true."""
+        self._wanted = wanted
 
-    def prepare(self, part: Part) -> str:
-        return self._read(part.pixels(OCR_SIZE, [OCR_SIZE]), part.document.name)
+    @property
+    def uses(self) -> tuple[str, ...]:
+        return () if self._wanted is None else (EmbeddingStep.name,)
+
+    def load(self) -> None:
+        self._reader = TextReader(hardware.cores())
+
+    def prepare(self, part: Part) -> PageText | Part:
+        if self._wanted is None:
+            return self._read(part)
+        return part.document.part(part.page)  # a new one, which holds no pixels while it waits
+
+    def run(self, batch: Iterable[Prepared]) -> Iterator[PageText]:
+        for value, results in batch:
+            if self._wanted is None:
+                yield value
+                continue
+            embedding = results[EmbeddingStep.name]  # a blank picture has none
+            is_wanted = embedding is not None and self._wanted(embedding)
+            yield self._read(value) if is_wanted else PageText()
+
+    def _read(self, part: Part) -> PageText:
+        return self._reader(part.pixels(OCR_SIZE, [OCR_SIZE]), part.document.name) or PageText()

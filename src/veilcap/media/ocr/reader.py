@@ -8,6 +8,7 @@ import numpy as np
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require
 from veilcap.media.decoding import Pixels
+from veilcap.media.ocr.lines import Line, PageText
 
 LONGEST_SIDE = 2000  # RapidOCR shrinks a larger picture to this
 _SHORTEST_SIDE = 736  # and enlarges a smaller one to this
@@ -33,9 +34,11 @@ class TextReader:
             }
         )
 
-    def __call__(self, pixels: Pixels, name: str) -> str:
+    def __call__(self, pixels: Pixels, name: str) -> PageText:
         """A line for each run of text, from the top down."""
-        pixels = _without_margins(pixels)
+        sides = pixels.shape[1::-1]
+        rows, columns = _without_margins(pixels)
+        pixels = pixels[rows, columns]
         # Enlarging a thin strip's shorter side would fill memory.
         least = max(pixels.shape[:2]) // _THINNEST
         margins = [(max(least - side, 0) // 2,) * 2 for side in pixels.shape[:2]]
@@ -45,10 +48,16 @@ class TextReader:
                 result = self._read(padded)
         except Exception as error:  # its errors share no base
             raise VeilcapError(f"{name}: OCR failed ({type(error).__name__})") from error
-        return "\n".join(getattr(result, "txts", None) or ())
+        origin = columns.start - margins[1][0], rows.start - margins[0][0]
+        lines = []
+        for index, text in enumerate(getattr(result, "txts", None) or ()):
+            corners = ((result.boxes[index] + origin) / sides).clip(0, 1)
+            box = *corners.min(0).tolist(), *np.ptp(corners, axis=0).tolist()
+            lines.append(Line(text, float(result.scores[index]), *box))
+        return PageText(tuple(lines))
 
 
-def _without_margins(pixels: Pixels) -> Pixels:
+def _without_margins(pixels: Pixels) -> tuple[slice, slice]:
     """The detector overlooks a few words on a wide, empty ground."""
     green = pixels[..., 1].astype(np.int16)
     ink = np.abs(green - np.median(green[::8, ::8])) > 24
@@ -57,4 +66,4 @@ def _without_margins(pixels: Pixels) -> Pixels:
         first, last = places[[0, -1]] if len(places) else (0, 0)
         room = max((_SHORTEST_SIDE - (last - first)) // 2, 32)
         spans.append(slice(max(first - room, 0), last + room))
-    return pixels[spans[0], spans[1]]
+    return spans[0], spans[1]
