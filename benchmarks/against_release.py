@@ -8,7 +8,6 @@ counts, start-up included. Exits 1 if a target is missed.
 
 import argparse
 import os
-import shutil
 import socket
 import subprocess
 import sys
@@ -18,9 +17,10 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
-from itertools import count, cycle, islice
+from itertools import count
 from pathlib import Path
 
+from distinct import copies
 from machine import describe_machine
 from PIL import Image, ImageDraw
 
@@ -49,18 +49,6 @@ class Side:
         if self.start(*command).wait():
             sys.exit(f"failed: veilcap {' '.join(map(str, command))}")
         return time.perf_counter() - began
-
-
-def copies(photos, folder, number, size=None):
-    """Each gets other bytes, so that none is known by its content."""
-    folder.mkdir()
-    for index, photo in enumerate(islice(cycle(photos), number)):
-        copy = shutil.copyfile(photo, folder / f"{index}.jpg")
-        if size:
-            Image.open(photo).resize(size).save(copy, quality=90)
-        with copy.open("ab") as file:
-            file.write(b"%d" % index)
-    return folder
 
 
 def serving(side, photos):

@@ -10,7 +10,6 @@ import argparse
 import logging
 import math
 import multiprocessing
-import os
 import statistics
 import subprocess
 import sys
@@ -18,13 +17,13 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
-from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
 import timm
 import torch
 import transformers
+from distinct import copies
 from machine import describe_machine
 from PIL import Image
 
@@ -49,6 +48,11 @@ def best_seconds(jobs, rounds=ROUNDS):
             job()
             times[name].append(time.perf_counter() - began)
     return {name: min(seconds) for name, seconds in times.items()}
+
+
+def repeated(photos, number):
+    """Files that last until the benchmark ends."""
+    return sorted(copies(photos, Path(tempfile.mkdtemp()), number).iterdir())
 
 
 def planes(photos, size=SIZE):
@@ -124,7 +128,7 @@ def throughput(model, photos):
                 list(map(resnet, inputs.split(8)))
 
     # The quick sides repeat the photos, so that a round is long enough to time.
-    many = photos * (3 if model == "balanced" else 8)
+    many = repeated(photos, len(photos) * (3 if model == "balanced" else 8))
     forms = encoder_forms(model, photos)
     rate = {name: len(photos) / x for name, x in best_seconds({"rival": rival} | forms, 2).items()}
     fastest = max(forms, key=rate.get)
@@ -144,7 +148,7 @@ def all_models(photos):
     jobs = {}
     for name, count in counts.items():
         (captioner := veilcap.load(name, device="cpu")).caption(photos[0])
-        jobs[name] = partial(captioner.caption, list(islice(cycle(photos), count)))
+        jobs[name] = partial(captioner.caption, repeated(photos, count))
     rates = {name: counts[name] / seconds for name, seconds in best_seconds(jobs, 2).items()}
     for name in ("default", "fast", "private"):
         least = 20 if name == "default" else 0
@@ -199,8 +203,7 @@ def memory(photos):
     peaks = []
     for count in (10_000, 1000):
         with tempfile.TemporaryDirectory() as scratch:
-            for index in range(count):
-                os.symlink(photos[index % len(photos)].resolve(), Path(scratch, f"{index}.jpg"))  # noqa: PTH211
+            copies(photos, Path(scratch), count, (160, 120))
             peaks.append(peak_megabytes([*VEILCAP, "caption", scratch, "--model", "fast"]))
     yield "Peak memory of `fast`, 10,000 photos against 1,000", *peaks, "MB", 0, 1.1
 
@@ -217,7 +220,8 @@ MEASURES = {
 
 def measure(name, photos):
     logging.disable()
-    return list(MEASURES[name](photos))
+    with tempfile.TemporaryDirectory() as tempfile.tempdir:
+        return list(MEASURES[name](photos))
 
 
 def main():

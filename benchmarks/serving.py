@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from distinct import copies
 from machine import describe_machine
 
 VEILCAP = [sys.executable, "-m", "veilcap"]
@@ -114,8 +115,7 @@ def serving(model):
 def command_line(model, photos, number):
     """The seconds that a job of `number` photos takes, and its captions."""
     with tempfile.TemporaryDirectory() as scratch:
-        for index in range(number):
-            Path(scratch, f"{index:06}.jpg").symlink_to(photos[index % len(photos)].resolve())
+        copies(photos, Path(scratch), number)
         command = [*VEILCAP, "caption", scratch, "--model", model, "--format", "jsonl"]
         began = time.perf_counter()
         lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()

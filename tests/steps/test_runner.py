@@ -19,7 +19,7 @@ from veilcap.jobs.contract import Policy
 from veilcap.jobs.indexing import Indexing, IndexJob
 from veilcap.media.decoding import Within
 from veilcap.media.formats import pdf
-from veilcap.media.ocr import TextReader
+from veilcap.media.ocr import PageText, TextReader
 from veilcap.models.siglip.embedder import LoadedEmbedder
 from veilcap.steps.contract import Step
 from veilcap.steps.pipeline import InputPipeline
@@ -47,7 +47,7 @@ class ShapeStep(Step):
 def folder(tmp_path, monkeypatch, as_default):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(TextReader, "__init__", lambda *_: None)
-    monkeypatch.setattr(TextReader, "__call__", lambda *_: "")
+    monkeypatch.setattr(TextReader, "__call__", lambda *_: PageText())
     Path("photos").mkdir()
     return Path("photos")
 

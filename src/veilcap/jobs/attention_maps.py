@@ -49,7 +49,7 @@ def with_attention(
                 sheet.save(file, "PNG")
         return outcome
 
-    return map(draw, targets, runner.run(items))
+    return map(draw, targets, runner.run(items, reuse=False))  # each needs its own trace
 
 
 def draw_attention(

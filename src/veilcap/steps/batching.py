@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from itertools import chain
-from typing import Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.threads import Task, Value, chunks, prefetch
@@ -22,6 +23,13 @@ class Batched(Protocol):
     def batch_size(self) -> int: ...
 
 
+@dataclass(frozen=True)
+class Ready(Generic[Value]):
+    """What `read` gives for a task that does not need the model."""
+
+    value: Value
+
+
 def attempt(work: Callable[[Task], Value], task: Task) -> Value | Exception:
     """The value, or the error unless it is fatal."""
     try:
@@ -38,36 +46,45 @@ def attempt(work: Callable[[Task], Value], task: Task) -> Value | Exception:
 
 def run_batch(
     tasks: Iterable[Task],
-    read: Callable[[Task], Read],
+    read: Callable[[Task], Read | Ready[Value]],
     run: Callable[[Iterable[Read]], list[Value]],
     read_together: int = 1,
 ) -> list[Value | Exception]:
     """A value or an error for each of `tasks`, which may still be arriving as `run` begins."""
-    slots: list[Read | Exception] = []
+    slots: list[Read | Ready[Value] | Exception] = []
 
     def readable() -> Iterator[Read]:
         for task in tasks:
             slots.append(found := attempt(read, task))
-            if not isinstance(found, Exception):
+            if not isinstance(found, Ready | Exception):
                 yield found
 
     def alone(found: Read) -> Value | Exception:
         return attempt(lambda one: run([one])[0], found)
+
+    def filled(value_of: Callable[[Read], Value | Exception]) -> list[Value | Exception]:
+        values: list[Value | Exception] = []
+        for slot in slots:
+            if isinstance(slot, Ready):
+                values.append(slot.value)
+            else:
+                values.append(slot if isinstance(slot, Exception) else value_of(slot))
+        return values
 
     inputs = chain.from_iterable(chunks(readable(), read_together))
     first = next(inputs, None)
     values = [] if first is None else attempt(run, chain([first], inputs))
     if isinstance(values, Exception):
         list(inputs)  # those that `run` did not come to
-        return [x if isinstance(x, Exception) else alone(x) for x in slots]
+        return filled(alone)
     remaining = iter(values)
-    return [x if isinstance(x, Exception) else next(remaining) for x in slots]
+    return filled(lambda _: next(remaining))
 
 
 def in_batches(
     tasks: Iterable[Task],
     count: int,
-    read: Callable[[Task], Read],
+    read: Callable[[Task], Read | Ready[Value]],
     run: Callable[[Iterable[Read]], list[Value]],
     model: Batched,
 ) -> Iterator[Value | VeilcapError]:

@@ -54,6 +54,11 @@ class CaptionStep(Step):
     def batching(self) -> tuple[int, int]:
         return self.engine.batch_size, self.engine.workers
 
+    @property
+    def is_reusable(self) -> bool:
+        """Servers that count the photos they are sent must not learn that some are equal."""
+        return not self.config.model.is_remote
+
     def load(self) -> None:
         self._engine = self.engine
 

@@ -41,6 +41,11 @@ class Step(ABC):
         """The batch size and the number of threads that suit its model, if it has one."""
         return None
 
+    @property
+    def is_reusable(self) -> bool:
+        """Whether an identical file may be given the same result, without the step running."""
+        return True
+
     def load(self) -> None:  # noqa: B027
         """Load its model, so that a fault in that is met before any input is read."""
 

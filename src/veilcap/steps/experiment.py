@@ -191,5 +191,10 @@ class ExperimentStep(Step):
     def identity(self) -> str:
         return json.dumps(self._reader.settings())
 
+    @property
+    def is_reusable(self) -> bool:
+        """Regions go by a file's name, and a cipher may draw new randomness for each input."""
+        return False
+
     def prepare(self, part: Part) -> Picture:
         return self._reader.read(part.document.plain_content(), part.document.name)
