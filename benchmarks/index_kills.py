@@ -28,7 +28,8 @@ from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.finding import find_sources
 
 PHOTOS = 120
-HELD = f"""SELECT name, content, vector, jpeg, caption, (SELECT caption FROM words WHERE rowid = id)
+HELD = f"""SELECT name, content, vector, jpeg, caption,
+    (SELECT words.model FROM words WHERE words.rowid = id << 32 | number)
     FROM {FILES} LEFT JOIN embeddings USING (picture) LEFT JOIN thumbnails USING (picture)"""
 
 

@@ -40,9 +40,7 @@ def test_every_version_opens(tmp_path, monkeypatch, version, name, may_write):
         assert "TOTAL" in receipt.text.upper()
         assert opened.thumbnail(cat.id).startswith(b"\xff\xd8")
         assert opened.search(like=cat.id) == []
-        assert opened.database.rows("SELECT rowid FROM words WHERE words MATCH 'our'") == [
-            (cat.id,)
-        ]
+        assert [(x.id, x.snippet) for x in opened.search('"our"')] == [(cat.id, "Our cat")]
         if not may_write:
             with pytest.raises(veilcap.VeilcapError, match="may not write"):
                 opened.correct({cat.id: "Would be lost"})

@@ -19,6 +19,7 @@ from veilcap.index.entries import FILES, as_blob, from_blob
 from veilcap.index.hashes import Kind, add_hash, content_hash
 from veilcap.index.lineages import Successions, lineage_of, reattach
 from veilcap.index.results import store_results
+from veilcap.index.words import drop_file_words, update_file_words
 from veilcap.media.decoding import Within, as_pixels, encode_picture
 from veilcap.media.signature import turns
 from veilcap.storage.places import Locator, address, is_missing
@@ -43,6 +44,7 @@ class File(NamedTuple):
     fingerprint: Fingerprint
     source: Source
     page: int = 1
+    time: float | None = None  # seconds into a video
 
     @classmethod
     def of(cls, name: str, source: Source) -> Self:
@@ -147,7 +149,7 @@ class Catalogue:
             connection.executemany("DELETE FROM files WHERE place = ?", ([x] for x in places))
             erase(connection, erased)
             _drop_pictures(connection, _HAS_NO_FILE)
-            if places or erased:
+            if erased:
                 self.database.set_fact("has traces", "")
 
     def _place(
@@ -166,7 +168,9 @@ class Catalogue:
                 log.info(f"{file.name}: matches a picture that was corrected, and keeps that text.")
             _drop_origins(connection, file, picture, self.locator)
         for file, picture in found:
+            drop_file_words(connection, file.place)
             _add_file(connection, file, picture)
+            update_file_words(connection, file.place)
 
     def _has_thumbnail(self, file: File, thumbnail: bytes) -> bool:
         """By making one as version 1 of the index did."""
@@ -188,8 +192,8 @@ def _add_picture(connection: Connection, content: str, pages: int) -> int:
 
 
 def _drop_pictures(connection: Connection, which: str) -> None:
-    connection.execute(f"DELETE FROM words WHERE rowid IN (SELECT id FROM pictures WHERE {which})")
-    connection.execute(f"DELETE FROM pictures WHERE {which}")
+    if connection.execute(f"DELETE FROM pictures WHERE {which}").rowcount:
+        connection.execute("INSERT OR IGNORE INTO facts VALUES ('has traces', '')")
     connection.execute(
         "DELETE FROM hashes WHERE lineage NOT IN "
         "(SELECT lineage FROM pictures UNION SELECT lineage FROM corrections)"
@@ -211,15 +215,22 @@ def _drop_origins(connection: Connection, file: File, picture: int, locator: Loc
 
 def _add_file(connection: Connection, file: File, picture: int) -> None:
     """A place keeps its first name, so that old exports still mean the same files."""
-    run, about = connection.execute, (file.fingerprint.size, file.fingerprint.stamp, picture)
-    query = "UPDATE files SET size = ?, stamp = ?, picture = ? WHERE place = ?"
+    run = connection.execute
+    about = file.fingerprint.size, file.fingerprint.stamp, picture, file.time
+    query = "UPDATE files SET size = ?, stamp = ?, picture = ?, time = ? WHERE place = ?"
     if run(query, [*about, file.place]).rowcount:
         pages = "(SELECT pages FROM pictures WHERE id = ?2)"  # it may have had more
         later = "place BETWEEN ?1 || '#' AND ?1 || '$'"
         run(f"DELETE FROM files WHERE {later} AND page > {pages}", [file.place, picture])
         return
+    # The file's own date serves until its sidecars have been read.
+    [(taken,)] = run("SELECT taken FROM pictures WHERE id = ?", [picture])
+    query = (
+        "INSERT OR IGNORE INTO files (place, location, name, size, stamp, picture, time, page, "
+        "taken) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    )
     paths = file.location, f"{file.location}#{file.place[:8]}"
     for name in (file.name, *(at_page(path, file.page) for path in paths)):  # the first free
-        values = file.place, as_blob(file.location), as_blob(name), *about, file.page
-        if run("INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)", values).rowcount:
+        values = file.place, as_blob(file.location), as_blob(name), *about, file.page, taken
+        if run(query, values).rowcount:
             return

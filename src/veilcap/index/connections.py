@@ -12,6 +12,7 @@ import sqlcipher3
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.ciphers.contract import CipherKey
 from veilcap.index.keys import IndexKey, candidates, for_new_index
+from veilcap.index.spelling import folder_key
 
 Connection = Any
 
@@ -76,6 +77,7 @@ def connect(path: Path | None, key: IndexKey | None, mode: str = "mode=rw") -> C
         connection.execute("PRAGMA cipher_compatibility = 4")
     connection.execute("PRAGMA temp_store = MEMORY")  # temporary files would not be encrypted
     connection.execute("PRAGMA secure_delete = ON")
+    connection.create_function("folder_key", 1, folder_key)
     return connection
 
 

@@ -1,39 +1,45 @@
 """`veilcap.Index`: searching, browsing and correcting."""
 
-import json
 import threading
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.documents.document import Document, at_page
+from veilcap.documents.document import Document
 from veilcap.documents.finding import Inputs, as_items
 from veilcap.index.corrections import ConflictError as ConflictError
 from veilcap.index.corrections import Corrected, Corrections, Version
 from veilcap.index.database import Database
-from veilcap.index.entries import COLUMNS, FILES, WITH_CORRECTIONS, Filter, Hit, from_blob
+from veilcap.index.entries import (
+    COLUMNS,
+    FILES,
+    NO_LATER_FRAME,
+    WITH_CORRECTIONS,
+    Filter,
+    Hit,
+    from_blob,
+)
+from veilcap.index.originals import Originals
+from veilcap.index.query import Kind, Term, parse
+from veilcap.index.ranking import NO_COSINES, Ranked, Ranking, each_once
 from veilcap.index.vectors import Floats, Vectors, unpack
-from veilcap.index.words import Matches, match_words
+from veilcap.index.word_search import WordSearch
 from veilcap.media.decoding import Within, encode_picture
 from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
 from veilcap.steps.embedding import EmbeddingStep
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.steps.runner import Runner
 from veilcap.storage.sources import Source
-from veilcap.vault.locating import VaultLocator
 
 # The least cosines of a hit, with words and with a picture. See benchmarks/search_quality.py.
 FITS, ALIKE = 0.085, 0.6
-_RIVAL = 0.03  # if the best picture fits, so do those this close to it
-_LARGE = Within(1600)
-_LOOKED_UP = 256  # pictures at once
 
 
 class UnknownPictureError(VeilcapError):
@@ -54,8 +60,10 @@ class Index:
         require_same_space(database, embedder)
         self.database, self._pipeline, self._embedder = database, pipeline, embedder
         self._vectors, self._loading = Vectors(database), threading.Lock()
-        self._locator = VaultLocator(pipeline.key)
+        self.originals = Originals(database, pipeline.key)
         self._loaded_embedder: LoadedEmbedder | None = None
+        # `undated` asks for the query that `search` has just had.
+        self._embed_text = lru_cache(1)(self._embedding_of_text)
 
     @classmethod
     def open(
@@ -76,48 +84,88 @@ class Index:
     def search(
         self,
         query: str | None = None,
-        limit: int = 20,
+        limit: int | None = 20,
         *,
         like: Inputs | int | None = None,
         after: str | date | None = None,
         before: str | date | None = None,
         folder: StrPath | None = None,
         uncertain: bool = False,
+        sort: str = "best",
     ) -> list[Hit]:
-        """The files that fit, best first; none if nothing does.
+        """The files that hold the query's words, and then those that only look like it.
 
-        Give words, or `like`: a picture, or a hit's `id`. `after` and `before` count in whole,
-        and may be a year, a month or a day.
+        Give words, or `like`: a picture, or a hit's `id`. With neither, it lists the files that
+        pass the filters, the latest taken first. `after` and `before` count in whole, and may be
+        a year, a month or a day. `sort="date"` puts any hits in that order.
         """
-        where = Filter(after, before, folder, uncertain).as_sql()
-        query = (query or "").encode(errors="replace").decode().strip()
-        if bool(query) == (like is not None):
-            raise VeilcapError(
-                "Search for words, or for what is --like a picture: give one of them."
-            )
-        if limit < 1:
+        if limit is not None and limit < 1:
             raise VeilcapError("--limit: must be at least 1")
-        if like is None:
-            with self.database.reading() as connection:
-                matches = match_words(connection, query)
-            ranked = self._rank(self._loaded().embed_texts([query])[0], FITS, matches)
-        else:
-            found = self._rank(self._embedding_of(like), ALIKE, Matches({}, set()))
-            ranked = (x for x in found if not (isinstance(like, int) and x[0] == like))
-        return list(islice(self._files_of(ranked, *where), limit))
+        if sort not in ("best", "date"):
+            raise VeilcapError(f"--sort {sort}: choose best or date")
+        where, values = self._condition(Filter(after, before, folder, uncertain))
+        query = _as_text(query)
+        if not query and like is None:
+            return self._latest(where if uncertain else f"{where} AND page = 1", values, 0, limit)
+        terms, ranking = self._terms(query), Ranking(self.database, where, values)
+        found = self._find(ranking, query, terms, like)
+        if sort == "date":
+            found = iter(sorted(found, key=lambda x: x.hit.taken or "", reverse=True))
+        return ranking.with_snippets(list(islice(found, limit)), terms)
+
+    def undated(
+        self,
+        query: str | None = None,
+        *,
+        like: Inputs | int | None = None,
+        after: str | date | None = None,
+        before: str | date | None = None,
+        folder: StrPath | None = None,
+        uncertain: bool = False,
+    ) -> int:
+        """How many files that search leaves out only because they have no date."""
+        if not (after or before):
+            return 0
+        where, values = self._condition(Filter(folder=folder, uncertain=uncertain))
+        where += " AND files.taken IS NULL"
+        query = _as_text(query)
+        if not query and like is None:
+            count = f"SELECT count(DISTINCT location) FROM {FILES} WHERE {where}"
+            return int(self.database.rows(count, *values)[0][0])
+        found = self._find(Ranking(self.database, where, values), query, self._terms(query), like)
+        return len({ranked.hit.path for ranked in found})
 
     def browse(
         self, offset: int = 0, limit: int | None = None, only: Filter | None = None
     ) -> tuple[list[Hit], int]:
-        """Some files, the latest taken first; and how many pass the filter."""
-        where, values = (only or Filter()).as_sql()
+        """Some files and pages, the latest taken first; and how many pass the filter."""
+        where, values = self._browsed(only)
         [(total,)] = self.database.rows(f"SELECT count(*) FROM {FILES} WHERE {where}", *values)
-        # CROSS makes SQLite go through the pictures in the order of its index.
-        in_order = f"pictures CROSS JOIN files ON id = picture {WITH_CORRECTIONS}"
-        query = f"SELECT {COLUMNS} FROM {in_order} WHERE {where} ORDER BY taken DESC, id"
-        window = -1 if limit is None else limit, offset
-        rows = self.database.rows(f"{query} LIMIT ? OFFSET ?", *values, *window)
-        return list(map(Hit.of, rows)), total
+        return self._latest(where, values, offset, limit), total
+
+    def months(self, only: Filter | None = None) -> dict[str | None, int]:
+        """How many entries `browse` has for each month, such as "2024-05", the latest first.
+
+        Those of which only the year is known count under "2024", and undated ones under None.
+        """
+        where, values = self._browsed(only)
+        query = (
+            f"SELECT substr(files.taken, 1, 7) AS month, count(*) FROM {FILES} WHERE {where} "
+            "GROUP BY month ORDER BY month DESC"
+        )
+        return dict(self.database.rows(query, *values))
+
+    def folders(self) -> dict[str, int]:
+        """Each folder as results show it, in order, with the number of files in and below it."""
+        names = self.database.rows("SELECT name FROM files WHERE page = 1")
+        direct = Counter(name.rpartition(b"/")[0] for (name,) in names)
+        counts: Counter[str] = Counter()
+        for stored, count in direct.items():
+            folder = from_blob(stored)
+            while folder and not folder.endswith((":", "/")):  # up to a URL's scheme
+                counts[folder] += count
+                folder = folder.rpartition("/")[0]
+        return dict(sorted(counts.items(), key=lambda x: x[0].casefold().split("/")))
 
     def count(self) -> Counts:
         [row] = self.database.rows(
@@ -134,16 +182,27 @@ class Index:
         """A JPEG file."""
         return bytes(self._about(id, "SELECT jpeg FROM thumbnails WHERE picture = ?")[0][0])
 
-    def picture(self, id: int) -> bytes:
+    def picture(self, id: int, side: int = 1600) -> bytes:
         """A larger JPEG file; or the thumbnail, if no file with that content is within reach."""
         with suppress(VeilcapError):
-            document, page = self._document(id)
-            return encode_picture(document.part(page).pixels(_LARGE), "JPEG")
+            stored, _, _, page = self.originals.holding(self.entry(id).id)
+            part = Document(stored.name, stored, self._pipeline.key).part(page)
+            return encode_picture(part.pixels(Within(side)), "JPEG")
         return self.thumbnail(id)
 
     def original(self, id: int) -> bytes:
         """The whole file that holds the picture, byte for byte, and decrypted if age sealed it."""
-        return self._document(id)[0].plain().read()
+        return self.open_original(id).read()
+
+    def open_original(self, id: int) -> Source:
+        """The same file, of which only what is asked for is read and decrypted."""
+        return self.originals.holding(self.entry(id).id).plain
+
+    def parts(self, id: int) -> list[Hit]:
+        """All pages or frames of a file that holds the picture, in order."""
+        place = self._about(id, "SELECT substr(place, 1, 32) FROM files WHERE picture = ?")[0][0]
+        query = f"SELECT {COLUMNS} FROM {FILES} WHERE place BETWEEN ?1 AND ?1 || '$' ORDER BY page"
+        return list(map(Hit.of, self.database.rows(query, place)))
 
     def correct(
         self,
@@ -170,26 +229,6 @@ class Index:
     def corrections(self) -> list[Corrected]:
         """Every file that was ever corrected, and the corrections whose files are gone."""
         return Corrections(self.database).all()
-
-    def _document(self, id: int) -> tuple[Document, int]:
-        """A file that still holds the picture, and its page there."""
-        with suppress(VeilcapError):
-            return self._find_document(id)
-        self._locator = VaultLocator(self._pipeline.key)  # a vault may have changed meanwhile
-        return self._find_document(id)
-
-    def _find_document(self, id: int) -> tuple[Document, int]:
-        query = f"SELECT name, location, content, page FROM {FILES} WHERE id = ?"
-        for name, location, content, page in self._about(id, query):
-            try:
-                source = Source(from_blob(name), self._locator.locate(from_blob(location)))
-                document = Document(source.name, source, self._pipeline.key)
-                if at_page(document.content_hash(), page) == content:
-                    return document, page
-                cause = f"{from_blob(name)}: has changed since it was indexed"
-            except VeilcapError as error:
-                cause = str(error)
-        raise VeilcapError(cause)
 
     def _about(self, id: int, query: str) -> list[tuple[Any, ...]]:
         if not (0 < id < 2**63 and (rows := self.database.rows(query, id))):
@@ -218,34 +257,63 @@ class Index:
         embedding: Floats | None = outcome.results[step.name]
         return embedding
 
-    def _rank(
-        self, embedding: Floats | None, least: float, matches: Matches
-    ) -> Iterator[tuple[int, float]]:
-        """The pictures that fit, with their scores."""
-        if embedding is None:  # of a blank picture
-            return iter(())
-        pictures, cosines = self._vectors.cosines(embedding)
-        # A blank picture has no embedding, but may have words.
-        matched = np.fromiter(matches.gains, np.int64)
-        places, known = np.searchsorted(pictures, matched), np.isin(matched, pictures)
-        places[~known] = len(pictures) + np.arange((~known).sum())
-        pictures = np.concatenate([pictures, matched[~known]])
-        scores = np.pad(cosines, (0, len(pictures) - len(cosines)))
-        best = scores.max(initial=0)
-        fits = scores >= (min(least, best - _RIVAL) if best >= least else least)
-        fits[places] |= np.isin(matched, list(matches.sure))
-        scores[places] += np.fromiter(matches.gains.values(), np.float32)
-        order = np.argsort(-scores[fits], kind="stable")
-        return zip(pictures[fits][order].tolist(), scores[fits][order].tolist(), strict=True)
+    def _embedding_of_text(self, text: str) -> Floats:
+        embedding: Floats = self._loaded().embed_texts([text])[0]
+        return embedding
 
-    def _files_of(
-        self, ranked: Iterator[tuple[int, float]], where: str, values: list[object]
-    ) -> Iterator[Hit]:
-        query = f"SELECT {COLUMNS} FROM {FILES} WHERE id IN (SELECT value FROM json_each(?))"
-        while scores := dict(islice(ranked, _LOOKED_UP)):
-            rows = self.database.rows(f"{query} AND {where}", json.dumps(list(scores)), *values)
-            for row in sorted(rows, key=lambda row: (-scores[row[1]], row[0])):
-                yield Hit.of(row, round(scores[row[1]], 4))
+    def _condition(self, only: Filter) -> tuple[str, list[object]]:
+        with self.database.reading() as connection:
+            return only.as_sql(connection)
+
+    def _browsed(self, only: Filter | None) -> tuple[str, list[object]]:
+        """A video is listed once, unless uncertain captions are to be gone through."""
+        where, values = self._condition(only or Filter())
+        if not (only and only.uncertain):
+            where += f" AND {NO_LATER_FRAME}"
+        return where, values
+
+    def _latest(
+        self, where: str, values: list[object], offset: int, limit: int | None
+    ) -> list[Hit]:
+        # CROSS makes SQLite go through the files in the order of its index.
+        in_order = f"files CROSS JOIN pictures ON id = picture {WITH_CORRECTIONS}"
+        query = f"SELECT {COLUMNS} FROM {in_order} WHERE {where} ORDER BY files.taken DESC, picture"
+        window = -1 if limit is None else limit, offset
+        return list(map(Hit.of, self.database.rows(f"{query} LIMIT ? OFFSET ?", *values, *window)))
+
+    def _terms(self, query: str) -> list[Term]:
+        """A word with a capital is a name if the index knows such a person: Rose, but not rose."""
+        terms = parse(query)
+        with self.database.reading() as connection:
+            search = WordSearch(connection)
+            return [
+                term._replace(kind=Kind.NAME)
+                if term.kind is Kind.WORD and term.text[0].isupper() and search.names_someone(term)
+                else term
+                for term in terms
+            ]
+
+    def _find(
+        self, ranking: Ranking, query: str, terms: list[Term], like: Inputs | int | None
+    ) -> Iterator[Ranked]:
+        if like is None:
+            return each_once(self._find_text(ranking, query, terms))
+        if query:
+            raise VeilcapError("Search for words, or for what is --like a picture, but not both.")
+        embedding = self._embedding_of(like)
+        cosines = NO_COSINES if embedding is None else self._vectors.cosines(embedding)
+        found = ranking.by_meaning([], cosines, ALIKE)
+        return each_once(x for x in found if not (isinstance(like, int) and x.hit.id == like))
+
+    def _find_text(self, ranking: Ranking, query: str, terms: list[Term]) -> Iterator[Ranked]:
+        if terms and all(term.kind is not Kind.WORD for term in terms):  # it has no look
+            return ranking.by_words(terms, NO_COSINES)
+        cosines = self._vectors.cosines(self._embed_text(query))
+        return chain(ranking.by_words(terms, cosines), ranking.by_meaning(terms, cosines, FITS))
+
+
+def _as_text(query: str | None) -> str:
+    return (query or "").encode(errors="replace").decode().strip()
 
 
 def require_same_space(database: Database, embedder: Embedder) -> None:

@@ -65,10 +65,21 @@ def _upgrade_version_1(connection: Connection) -> None:
     """Corrections leave `pictures`, whose columns `former` and `weights` are unpacked."""
     run = connection.execute
     run("DROP TABLE words")
+    run("DROP TRIGGER IF EXISTS traces_remain")
+    run("DROP INDEX IF EXISTS files_of_picture")
+    run("DROP INDEX IF EXISTS newest_first")
+    run("ALTER TABLE files RENAME TO earlier_files")
     run("ALTER TABLE pictures ADD lineage INTEGER NOT NULL DEFAULT 0")
     run("ALTER TABLE pictures ADD steps TEXT NOT NULL DEFAULT '{}'")
     for statement in _schema():
         run(re.sub(r"CREATE (VIRTUAL )?\w+", r"\g<0> IF NOT EXISTS", statement, count=1))
+
+    run(
+        """INSERT INTO files (place, location, name, size, stamp, picture, page, taken)
+        SELECT place, location, name, size, stamp, picture, page, taken
+        FROM earlier_files JOIN pictures ON id = picture"""
+    )
+    run("DROP TABLE earlier_files")
 
     # A null in a patch leaves its key out.
     run(
@@ -92,9 +103,10 @@ def _upgrade_version_1(connection: Connection) -> None:
         add_hash(connection, id, Kind.CONTENT, content_hash(content))
         for separator, hash in re.findall(r"([ !])(\w+)", former):
             add_hash(connection, id, Kind.CAPTION if separator == " " else Kind.CORRECTION, hash)
-        update_words(connection, id)
     for column in ("weights", "former", "correction", "away"):
         run(f"ALTER TABLE pictures DROP {column}")
+    for (id,) in run("SELECT id FROM pictures").fetchall():
+        update_words(connection, id)
 
 
 def _schema() -> Iterator[str]:
@@ -104,7 +116,8 @@ def _schema() -> Iterator[str]:
         # Without comments, which SQLite would store, and trips over when a column is dropped.
         statement += line.partition("--")[0].rstrip() + "\n"
         if sqlcipher3.complete_statement(statement):
-            yield statement.strip()
+            # Without needless spaces either, so that the schema fits into the first page.
+            yield re.sub(r" ?([(),]) ?", r"\1", " ".join(statement.split()))
             statement = ""
 
 

@@ -12,11 +12,14 @@ from veilcap.index.corrections import Corrections
 from veilcap.index.entries import as_blob
 from veilcap.index.matching import Match, Matcher, Row
 from veilcap.index.pruning import some_names
+from veilcap.index.words import update_file_words
 from veilcap.storage.sources import Source
 from veilcap.vault.contents import Contents
 from veilcap.vault.paths import VaultPath
 
 log = logging.getLogger(__name__)
+
+_CARRIED = "picture, page, time, taken, metadata"  # the columns that a row keeps
 
 
 class _Move(NamedTuple):
@@ -37,12 +40,14 @@ def follow(catalogue: Catalogue, old: Matcher, new: Contents, paths: Mapping[str
     ]
     with database.writing() as connection:
         Corrections(database).note_files()
+        query = f"SELECT place, {_CARRIED} FROM files"
+        carried = {place: rest for place, *rest in connection.execute(query)}
         # All go first, so that files which have swapped names find them free.
         connection.executemany("DELETE FROM files WHERE place = ?", ([x.row.place] for x in moves))
         for move in sorted(moves, key=lambda move: not move.is_held):
             _move_correction(connection, move)
             if move.row.place is not None:
-                _add_row(connection, move, old.known[move.row.place])
+                _add_row(connection, move, old.known[move.row.place], carried[move.row.place])
         catalogue.drop_replaced()
         Corrections(database).note_files()
     _name_what_stays(catalogue, top, (x for x in matches if x.name is None))
@@ -70,15 +75,19 @@ def _move_correction(connection: Connection, move: _Move) -> None:
     )
 
 
-def _add_row(connection: Connection, move: _Move, known: Known) -> None:
+def _add_row(connection: Connection, move: _Move, known: Known, carried: list[object]) -> None:
     """Unless another row has its place. Without a stamp, the next `index` reads the file."""
     file, place = move.file, at_page(move.file.place, known.page)
     stamp = file.fingerprint.stamp if move.is_held else None
     size = file.fingerprint.size if move.is_held else known.size
+    query = (
+        f"INSERT OR IGNORE INTO files (place, location, name, size, stamp, {_CARRIED}) "
+        "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    )
     for name in (file.name, at_page(file.location, known.page)):  # the first free
         values = place, as_blob(file.location), as_blob(name), size, stamp
-        query = "INSERT OR IGNORE INTO files VALUES (?, ?, ?, ?, ?, ?, ?)"
-        if connection.execute(query, [*values, known.picture, known.page]).rowcount:
+        if connection.execute(query, [*values, *carried]).rowcount:
+            update_file_words(connection, place)
             return
 
 

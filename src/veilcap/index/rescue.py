@@ -82,7 +82,7 @@ class _Reader:
         self._path, self._key = path, key
         self.damaged: set[str] = set()
         self.connection = self._connect()
-        read_version(self.connection, path, key is not None)
+        self._version = read_version(self.connection, path, key is not None)
         if is_cut_within_a_page(self.connection, path):
             self._read_whole_pages_only(scratch)
         self.connection.execute("SELECT * FROM sqlite_schema").fetchall()
@@ -100,7 +100,8 @@ class _Reader:
 
     def rows(self, table: str) -> Iterator[tuple[Any, ...]]:
         with progress(f"Rescuing {table}", None, "row") as bar:
-            for row in self._files() if table == '"files"' else self._numbered(table):
+            has_no_rowid = self._version == 1 and table == '"files"'
+            for row in self._files() if has_no_rowid else self._numbered(table):
                 bar.update()
                 yield row
 
@@ -161,6 +162,10 @@ def _mend(connection: Connection) -> tuple[int, int]:
                 f"UPDATE pictures SET steps = json_remove(steps, '$.{step}') "
                 f"WHERE id NOT IN (SELECT picture FROM {step}s)"
             )
+        run(
+            "UPDATE pictures SET steps = json_remove(steps, '$.metadata', '$.keywords') "
+            "WHERE id NOT IN (SELECT picture FROM results)"
+        )
         # No new picture may get the id of a lost one, and with it that one's correction.
         lineages = " UNION ".join(
             f"SELECT lineage FROM {table}"

@@ -1,6 +1,8 @@
 -- Version 2. A picture is known by its file's content, and any number of files may hold it.
 -- When a file is turned or gets new metadata, it holds a new picture of the same lineage.
 -- People's corrections belong to the lineage, and so they stay.
+-- Without comments, all of this must fit into the file's first page. SQLite would put a second
+-- one at the end, and nothing could be rescued from a copy that was cut short.
 
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 
@@ -8,7 +10,7 @@ CREATE TABLE pictures (
     id INTEGER PRIMARY KEY AUTOINCREMENT,  -- never used twice, so readers may keep embeddings
     content TEXT NOT NULL UNIQUE,          -- SHA-256 of the file; of what is within, if age sealed it
     pages INTEGER NOT NULL DEFAULT 1,      -- of the document that it begins. Later ones add #page=N to `content`
-    taken TEXT,                            -- 2024-05-17T14:03:00, by the camera's clock
+    taken TEXT,                            -- what the file itself says; `files` has the final date
     caption TEXT,                          -- the model's; NULL until it is written
     confidence REAL,
     uncertain INTEGER NOT NULL DEFAULT 0,
@@ -17,19 +19,26 @@ CREATE TABLE pictures (
     lineage INTEGER NOT NULL DEFAULT 0,    -- the id of the first picture of its lineage
     steps TEXT NOT NULL DEFAULT '{}'       -- JSON: the identity of each step whose result is stored
 );
-CREATE INDEX newest_first ON pictures (taken DESC, id);
 CREATE INDEX pictures_of_lineage ON pictures (lineage);
 
+-- Later pages and a video's later frames have a row each, with #page=N after `place` and `name`.
 CREATE TABLE files (
-    place TEXT PRIMARY KEY,      -- a hash of the address, since a URL's query may hold a secret
+    number INTEGER PRIMARY KEY,
+    place TEXT NOT NULL UNIQUE,  -- a hash of the address, since a URL's query may hold a secret
     location BLOB NOT NULL,      -- the absolute path, or the URL as it may be shown
     name BLOB NOT NULL UNIQUE,   -- in results. Both are bytes, since names need not be UTF-8
     size INTEGER,
     stamp TEXT,
     picture INTEGER NOT NULL REFERENCES pictures,
-    page INTEGER NOT NULL DEFAULT 1  -- later ones have a row each, with #page=N after `place` and `name`
-) WITHOUT ROWID;
+    page INTEGER NOT NULL DEFAULT 1,
+    time REAL,                   -- seconds into a video; NULL for any other file
+    -- Copies of one picture may differ in their sidecars and names, and so in these three.
+    taken TEXT,                  -- 2024, 2024-05, 2024-05-17 or 2024-05-17T14:03:00
+    metadata TEXT,               -- JSON: the description, title, keywords, people, rating and place
+    metadata_stamp TEXT          -- changes with all that they were read from
+);
 CREATE INDEX files_of_picture ON files (picture);
+CREATE INDEX newest_first ON files (taken DESC, picture);
 
 -- Large results lie apart, so that loading one kind does not read the others.
 CREATE TABLE embeddings (
@@ -79,13 +88,14 @@ CREATE TABLE hashes (
 );
 CREATE INDEX lineages_with_hash ON hashes (hash);
 
--- By picture id. The model's caption is left out once it has been corrected.
+-- A row for each row of `files`, whose rowid is `picture << 32 | number`. See words.py.
 CREATE VIRTUAL TABLE words USING fts5 (
-    caption, correction, ocr_text,
-    tokenize = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+    people, own, visible, model, name, paged, columnsize=0,
+    tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
 );
 
-CREATE TRIGGER traces_remain AFTER DELETE ON pictures
+CREATE TRIGGER file_is_dropped AFTER DELETE ON files
 BEGIN
+    DELETE FROM words WHERE rowid = old.picture << 32 | old.number;
     INSERT OR IGNORE INTO facts VALUES ('has traces', '');
 END;

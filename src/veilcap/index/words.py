@@ -1,100 +1,136 @@
-"""Search by exact words. A query is only ever text: each of its terms is quoted for FTS5."""
+"""The table `words`: all that is known of each file or page, spelled for searching.
+
+A column holds its text line for line, once in each spelling, so a match leads back to its line.
+"""
 
 import re
-import unicodedata
+import textwrap
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from veilcap.index.connections import Connection
+from veilcap.index.entries import COLUMNS, FILES, Hit
+from veilcap.index.spelling import BARRIER, LINE_BREAK_HYPHENS, closed_up, code_tokens, tokens
 
-# What each match adds to a cosine. True ones lie between 0.08 and 0.2.
-_ANYWHERE, _EXACT, _LONE_VISIBLE_WORD, _PART = 0.015, 0.1, 0.04, 0.02
-_RARE = 200  # a term in this many pictures says little by itself
-_MOST_TERMS = 64
-_STOP_WORDS = frozenset(
-    {
-        "a",
-        "an",
-        "and",
-        "are",
-        "at",
-        "by",
-        "for",
-        "from",
-        "in",
-        "is",
-        "of",
-        "on",
-        "the",
-        "to",
-        "with",
-    }
-)
-# Numbers, which OCR often joins to the word before; and each letter of a script without spaces.
-_APART = re.compile(
-    r"\d+|[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]"
-)
+# A row's key is its picture's id, followed by this many bits for its file's number. A search
+# thus learns both without a look at `files`. The trigger in schema.sql relies on it too.
+NUMBER_BITS = 32
+PAGED = "\ue003"  # the one token of the column `paged`, for a file of several pages or frames
+
+_LONGEST_LINE = 120
+_NEXT_SPELLING = f" {BARRIER}\f"
+_MARKED = re.compile("\x02([^\x03]*)\x03")
 
 
-class Matches(NamedTuple):
-    gains: dict[int, float]  # by picture
-    sure: set[int]  # those that are hits, whatever they look like
+class Texts(NamedTuple):
+    """The columns, each as a list of separate texts. A snippet comes from the first that fits."""
+
+    people: list[str]
+    own: list[str]  # what else people have written, and the place and the year
+    visible: list[str]
+    model: list[str]
+    name: list[str]
+
+    @classmethod
+    def of(cls, hit: Hit) -> "Texts":
+        correction, caption = (hit.caption, None) if hit.edited else (None, hit.caption)
+        visible, model = _present([hit.text]), _present([caption, *hit.model_keywords])
+        if not hit.is_first:  # or a document's name would list each of its pages
+            return cls([], _present([correction]), visible, model, [])
+        keywords = hit.keywords[: len(hit.keywords) - len(hit.model_keywords)]
+        year = hit.taken and hit.taken[:4]
+        own = _present([correction, hit.description, hit.title, *keywords, hit.place, year])
+        return cls(list(hit.people), own, visible, model, [hit.file])
+
+
+TEXT_COLUMNS = ", ".join(Texts._fields)
 
 
 def update_words(connection: Connection, picture: int) -> None:
-    """Bring one picture's words up to date. A correction takes the caption's place."""
-    query = (
-        "SELECT caption, corrections.correction, text "
-        "FROM pictures LEFT JOIN corrections USING (lineage) WHERE id = ?"
-    )
-    [(caption, correction, text)] = connection.execute(query, [picture])
-    columns = None if correction else caption, correction, text
-    connection.execute(
-        "INSERT OR REPLACE INTO words (rowid, caption, correction, ocr_text) VALUES (?, ?, ?, ?)",
-        [picture, *(_spaced(column or "") for column in columns)],
-    )
+    """Of each file that holds the picture."""
+    _update(connection, "picture = ?", picture)
 
 
-def match_words(connection: Connection, query: str) -> Matches:
-    words = [x for x in query.split() if re.search(r"[^\W_]", x) and x.lower() not in _STOP_WORDS]
-    terms = {word: _phrase(word) for word in words[:_MOST_TERMS]}
-    gains: dict[int, float] = defaultdict(float)
-    sure: set[int] = set()
-
-    def find(expression: str, most: int = -1) -> list[int]:
-        query = "SELECT rowid FROM words WHERE words MATCH ? LIMIT ?"
-        return [picture for (picture,) in connection.execute(query, [expression, most])]
-
-    def add(pictures: list[int], gain: float, is_sure: bool) -> None:
-        for picture in pictures:
-            gains[picture] += gain
-        sure.update(pictures if is_sure else ())
-
-    if not terms:
-        return Matches(gains, sure)
-    everything = " AND ".join(terms.values())
-    if matching := find(everything):
-        add(matching, _ANYWHERE, True)
-        exact = find(f"{{correction ocr_text}}: ({everything})")
-        # A receipt that lists "chicken" must not come before every photo of one.
-        is_plain = len(terms) == 1 and not _is_code(words[0])
-        strong = set(find(f"correction: ({everything})") if is_plain else exact)
-        add(list(strong), _EXACT, True)
-        add([picture for picture in exact if picture not in strong], _LONE_VISIBLE_WORD, True)
-    for word, phrase in terms.items() if len(terms) > 1 else ():
-        if len(pictures := find(f"{{correction ocr_text}}: {phrase}", _RARE)) < _RARE:
-            add(pictures, _EXACT if _is_code(word) else _PART / len(terms), _is_code(word))
-    return Matches(gains, sure)
+def update_file_words(connection: Connection, place: str) -> None:
+    _update(connection, "place = ?", place)
 
 
-def _is_code(word: str) -> bool:
-    """Such as the 4821 of "invoice 4821", but not a year."""
-    return sum(map(str.isdigit, word)) >= 3 and not re.fullmatch(r"(19|20)\d\d\W*", word)
+def drop_file_words(connection: Connection, place: str) -> None:
+    """Before the file holds another picture, which gives its row another key."""
+    key = f"SELECT picture << {NUMBER_BITS} | number FROM files WHERE place = ?"
+    connection.execute(f"DELETE FROM words WHERE rowid = ({key})", [place])
 
 
-def _spaced(text: str) -> str:
-    return _APART.sub(r" \g<0> ", unicodedata.normalize("NFKC", text))
+def snippet(connection: Connection, key: int, hit: Hit, expression: str) -> str | None:
+    """The line that holds the most of what `expression` matches."""
+    columns = (f"highlight(words, {x}, char(2), char(3))" for x in range(len(Texts._fields)))
+    query = f"SELECT {', '.join(columns)} FROM words WHERE words MATCH ? AND rowid = ?"
+    best, most = None, 0
+    for row in connection.execute(query, [expression, key]).fetchall():
+        for marked, texts in zip(row, Texts.of(hit), strict=True):
+            matches = _matches_by_line(marked)
+            lines = [line for text in texts for line in _lines(text)] if matches else []
+            for place, count in sorted(matches.items()):
+                if count > most and place < len(lines):
+                    is_broken = lines[place][-1] in LINE_BREAK_HYPHENS
+                    best, most = " ".join(lines[place : place + 1 + is_broken]), count
+    return best
 
 
-def _phrase(word: str) -> str:
-    return '"' + re.sub(r'["\0]', " ", _spaced(word)) + '"'
+def _matches_by_line(column: str) -> dict[int, int]:
+    """How many different tokens are marked, in the spelling that has the most."""
+    counts: dict[int, int] = defaultdict(int)
+    for spelling in column.split(_NEXT_SPELLING):
+        found: dict[int, set[str]] = defaultdict(set)
+        line, position = 0, 0
+        for match in _MARKED.finditer(spelling):
+            line += spelling.count("\n", position, match.start())
+            position = match.start()
+            found[line].update(match[1].split())
+        for line, marked in found.items():
+            counts[line] = max(counts[line], len(marked))
+    return counts
+
+
+def _update(connection: Connection, which: str, value: object) -> None:
+    query = f"SELECT number, {COLUMNS} FROM {FILES} WHERE {which}"
+    insert = f"REPLACE INTO words (rowid, {TEXT_COLUMNS}, paged) VALUES (?, ?, ?, ?, ?, ?, ?)"
+    for number, *row in connection.execute(query, [value]).fetchall():
+        hit = Hit.of(row)
+        columns = [
+            _spelled(texts, is_ocr=name == "visible")
+            for name, texts in Texts.of(hit)._asdict().items()
+        ]
+        paged = "" if hit.page is None and hit.time is None else PAGED
+        connection.execute(insert, [hit.id << NUMBER_BITS | number, *columns, paged])
+
+
+def _spelled(texts: list[str], is_ocr: bool) -> str:
+    """As it is written, then closed up if that differs, and then its codes."""
+    texts = ["\n".join(lines) for lines in map(_lines, texts) if lines]
+    spellings = [_line_for_line(texts), _line_for_line(map(closed_up, texts))]
+    codes = [" ".join(code_tokens(line, is_ocr)) for text in texts for line in text.split("\n")]
+    if any(codes):
+        spellings.append("\n".join(codes))
+    return _NEXT_SPELLING.join(dict.fromkeys(spellings))
+
+
+def _line_for_line(texts: Iterable[str]) -> str:
+    spelled = ("\n".join(map(tokens, text.split("\n"))) for text in texts)
+    return f" {BARRIER}\n".join(spelled)
+
+
+def _lines(text: str) -> list[str]:
+    """Without empty ones, and short enough to be shown."""
+    lines = []
+    for line in filter(None, map(str.strip, text.splitlines())):
+        if len(line) <= _LONGEST_LINE:
+            lines.append(line)
+        else:
+            lines += textwrap.wrap(line, _LONGEST_LINE, break_on_hyphens=False)
+    return lines
+
+
+def _present(texts: Iterable[str | None]) -> list[str]:
+    return [text for text in texts if text]

@@ -1,0 +1,130 @@
+"""Which files and pages hold a query's words, and how much that counts."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from veilcap.index.connections import Connection
+from veilcap.index.query import Kind, Term, as_phrase, spellings
+from veilcap.index.words import NUMBER_BITS, PAGED, Texts
+
+Keys = NDArray[np.int64]  # of rows of `words`
+NUMBER_MASK = 2**NUMBER_BITS - 1
+
+# What is added to a cosine. True ones lie between 0.08 and 0.2.
+_EVERY_TERM, _EVERY_CODE = 1.0, 0.5
+_NOT_THE_MODELS, _LONE_VISIBLE_WORD, _SIDE_BY_SIDE, _RARE_TERMS = 0.1, 0.04, 0.1, 0.02
+_RARE = 200  # a term in this many files says little by itself
+_WRITTEN, _WRITTEN_OR_VISIBLE = "{people own name}", "{people own name visible}"
+
+
+class Matches(NamedTuple):
+    keys: Keys
+    gains: NDArray[np.float64]
+
+
+class WordSearch:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def matches(self, terms: Sequence[Term]) -> Matches:
+        """The rows that hold every term, and those that hold at least every code and phrase."""
+        whole = self.holders(terms)
+        gains = np.full(len(whole), _EVERY_TERM)
+        if len(whole):
+            gains += self._gains(terms, whole)
+        kinds = {term.kind for term in terms}
+        if Kind.WORD not in kinds or kinds.isdisjoint({Kind.CODE, Kind.PHRASE}):
+            return Matches(whole, gains)
+        # A code finds its file, even if that does not call itself an invoice.
+        needed = [term for term in terms if term.kind is not Kind.WORD]
+        part = np.setdiff1d(self.holders(needed), whole)
+        part_gains = np.full(len(part), _EVERY_CODE)
+        return Matches(np.concatenate([whole, part]), np.concatenate([gains, part_gains]))
+
+    def holders(self, terms: Sequence[Term]) -> Keys:
+        """The rows that hold them all; and one page of a document that has them on several."""
+        if not terms:
+            return np.zeros(0, np.int64)
+        found = self._find(" AND ".join(term.forgiving for term in terms), terms)
+        if len(terms) == 1:
+            return found
+        return np.concatenate([found, np.array(self._spread_over_pages(terms), np.int64)])
+
+    def rare_terms(self, terms: Sequence[Term]) -> dict[int, float]:
+        """By picture: a small gain for each telling term, where the others are missing."""
+        gains: dict[int, float] = defaultdict(float)
+        for term in terms if len(terms) > 1 else ():
+            keys = self._find(f"{_WRITTEN_OR_VISIBLE}: {term.forgiving}", most=_RARE)
+            for picture in set((keys >> NUMBER_BITS).tolist()) if len(keys) < _RARE else ():
+                gains[picture] += _RARE_TERMS / len(terms)
+        return gains
+
+    def names_someone(self, term: Term) -> bool:
+        """Whether it is part of the name of a person whom some file's metadata lists."""
+        return len(self._find(f"people: {term.exact}", most=1)) > 0
+
+    def _gains(self, terms: Sequence[Term], keys: Keys) -> NDArray[np.float64]:
+        def matching(expression: str) -> NDArray[np.bool_]:
+            return np.isin(keys, self._find(expression))
+
+        exact = " AND ".join(term.exact for term in terms)
+        gains = _NOT_THE_MODELS * matching(f"{_WRITTEN_OR_VISIBLE}: ({exact})")
+        if len(terms) > 1:
+            phrase = as_phrase(" ".join(term.text for term in terms))
+            gains += _SIDE_BY_SIDE * matching(f"{_WRITTEN_OR_VISIBLE}: {phrase}")
+        elif terms[0].kind is Kind.WORD and gains.any():
+            # A receipt that lists "chicken" must not come before every photo of one.
+            gains[(gains > 0) & ~matching(f"{_WRITTEN}: {exact}")] = _LONE_VISIBLE_WORD
+        return gains
+
+    def _spread_over_pages(self, terms: Sequence[Term]) -> list[int]:
+        """Of each document that has every term, but on no one page: the page with the most."""
+        documents: dict[str, dict[int, int]] | None = None  # how many terms each of its pages has
+        for term in terms:
+            counts: dict[str, dict[int, int]] = {}
+            for document, key in self._pages_with(term):
+                if documents is None or document in documents:
+                    pages = counts.setdefault(document, documents[document] if documents else {})
+                    pages[key] = pages.get(key, 0) + 1
+            if not (documents := counts):
+                return []
+        best = (
+            max(pages.items(), key=lambda page: page[1]) for pages in (documents or {}).values()
+        )
+        return [key for key, count in best if count < len(terms)]
+
+    def _pages_with(self, term: Term) -> list[tuple[str, int]]:
+        """The place of each one's document, which is its own without #page=N; and its key."""
+        condition, values = _unstemmed([term])
+        query = (
+            "SELECT substr(place, 1, 32), words.rowid FROM words "
+            f"CROSS JOIN files ON number = words.rowid & {NUMBER_MASK} "
+            f"WHERE words MATCH ? AND {condition}"
+        )
+        return list(self._connection.execute(query, [f'"{PAGED}" AND {term.forgiving}', *values]))
+
+    def _find(self, expression: str, terms: Sequence[Term] = (), most: int = -1) -> Keys:
+        condition, values = _unstemmed(terms)
+        query = f"SELECT rowid FROM words WHERE words MATCH ? AND {condition} LIMIT ?"
+        rows = self._connection.execute(query, [expression, *values, most])
+        return np.array(rows.fetchall(), np.int64).reshape(-1)
+
+
+def _unstemmed(terms: Sequence[Term]) -> tuple[str, list[str]]:
+    """A condition that the phrases are there word for word. FTS5 compares only their stems."""
+    joined = " || ' | ' || ".join(f"words.{column}" for column in Texts._fields)
+    text = f"' ' || {joined} || ' '"
+    for character in (10, 12):  # the ends of lines and of spellings
+        text = f"replace({text}, char({character}), ' ')"
+    text = f"replace(replace({text}, '  ', ' '), '  ', ' ')"  # of lines that have no word
+    conditions, values = ["1"], []
+    for term in terms:
+        if term.kind is Kind.PHRASE:
+            phrases = [f" {spelling} " for spelling in spellings(term.text)]
+            conditions.append(f"({' OR '.join([f'instr({text}, ?)'] * len(phrases))})")
+            values += phrases
+    return " AND ".join(conditions), values
