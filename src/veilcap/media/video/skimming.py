@@ -1,0 +1,137 @@
+"""Decoding as few of a video's frames as will show every shot.
+
+A packet's size says much about it before it is decoded. One of a few bytes repeats the frame
+before it, and one that holds a cut is nearly as large as a key frame.
+"""
+
+from collections.abc import Iterator, Sequence
+from statistics import median
+from typing import NamedTuple
+
+import av
+
+from veilcap.media.video.track import Packet, Track
+
+INTERVAL = 0.25  # seconds between the frames that are looked at, where all are decoded
+CLOSE_KEY_FRAMES = 1.1  # seconds. Phones write one each second, and these then suffice
+_PIXELS_PER_IDLE_BYTE = 8192  # so in 1080p, a packet of up to 253 bytes shows nothing new
+_IDLE_SHARE = 0.02  # of its key frame's size, which an idle packet stays under too
+_BARE_BYTES = 150  # unless it is this small: little more than its headers
+_CUT_SHARE = 0.3  # of a key frame's size, which a packet with a cut reaches
+_BRIEF_FRAME = 0.06  # seconds. Of such frames, those that no other builds on are skipped
+_MOST_HELD = 2**15  # idle packets that wait to see whether anything builds on them
+
+
+class Skimmed(NamedTuple):
+    frame: av.VideoFrame
+    time: float
+    since: float  # if a cut lies between the one before and this one, it is most likely here
+
+
+def skim(track: Track) -> Iterator[Skimmed]:
+    """Each key frame that is decoded, and the last frame of each interval."""
+    waiting: Skimmed | None = None
+    largest, since = -1, 0.0
+    for frame, size in _decoded(track):
+        time = track.time_of(frame)
+        if waiting and time // INTERVAL > waiting.time // INTERVAL:
+            yield waiting
+            largest = -1
+        if size > largest:
+            largest, since = size, time
+        waiting = Skimmed(frame, time, min(since, time))
+        if frame.key_frame and size > 0 and not track.decoder.codec.intra_only:
+            yield waiting
+            waiting, largest = None, -1
+    if waiting:
+        yield waiting
+
+
+def _decoded(track: Track) -> Iterator[tuple[av.VideoFrame, int]]:
+    """Sound frames, each with the size of its packet."""
+    sizes: dict[int | None, int] = {}
+
+    def sized(frames: list[av.VideoFrame]) -> Iterator[tuple[av.VideoFrame, int]]:
+        for frame in frames:
+            size = sizes.pop(frame.pts, 0)
+            if frame.is_corrupt:
+                track.has_faults = True
+            else:
+                yield frame, size
+
+    # The filter that hides the edges of blocks takes a fifth of the time, and is not missed here.
+    track.decoder.options["skip_loop_filter"] = "all"
+    is_fluent = (track.stream.average_rate or 0) * _BRIEF_FRAME >= 1
+    for packet in _spaced(track) if track.decoder.codec.intra_only else _needed(track):
+        if packet is None:
+            yield from sized(track.drain())
+            continue
+        is_brief = is_fluent and track.duration_of(packet) <= _BRIEF_FRAME
+        track.decoder.skip_frame = "NONREF" if is_brief else "DEFAULT"
+        sizes[packet.pts] = packet.size
+        if len(sizes) > 256:  # those of skipped frames are never asked for
+            del sizes[next(iter(sizes))]
+        yield from sized(track.decode(packet))
+    yield from sized(track.drain())
+
+
+def _spaced(track: Track) -> Iterator[Packet]:
+    """One for each interval, where each frame stands alone, as in Motion JPEG and ProRes."""
+    waiting = None
+    for packet in track.packets():
+        if waiting and track.time_of(packet) // INTERVAL > track.time_of(waiting) // INTERVAL:
+            yield waiting
+        waiting = packet
+    if waiting:
+        yield waiting
+
+
+def _needed(track: Track) -> Iterator["Packet | None"]:
+    """The packets to decode, with None where some are left out before a key frame.
+
+    Packets are held back until the next key frame shows whether they can be done without.
+    """
+    key: Packet | None = None
+    held: list[Packet] = []
+    needed = 0  # how many of those lead up to the last one that shows something new
+    has_gap = False  # before `key`
+    idle_bytes = 0.0
+    for packet in track.packets():
+        if packet.is_keyframe:
+            if key and _key_frames_suffice(track, key, held, packet):
+                needed = 0
+            yield from held[:needed]
+            if has_gap := needed < len(held):
+                yield None
+            yield packet
+            key, held, needed = packet, [], 0
+            pixels = track.decoder.width * track.decoder.height
+            beside_key = max(key.size * _IDLE_SHARE, _BARE_BYTES)
+            idle_bytes = min(pixels / _PIXELS_PER_IDLE_BYTE, beside_key)
+            continue
+        if key is None or key.is_discard:  # trimming has left this key frame out of the picture
+            yield packet
+            continue
+        age = track.time_of(packet) - track.time_of(key)
+        if has_gap and age < 0:  # it builds on frames that were left out
+            continue
+        held.append(packet)
+        if packet.size > idle_bytes or len(held) > _MOST_HELD:
+            needed = len(held)
+        if needed and (age > CLOSE_KEY_FRAMES or needed > _MOST_HELD):
+            yield from held[:needed]
+            held, needed = held[needed:], 0
+    yield from held[:needed]
+
+
+def _key_frames_suffice(
+    track: Track, first: Packet, between: Sequence[Packet], last: Packet
+) -> bool:
+    """Whether they are close, and nothing between them looks like a cut."""
+    if not between or not 0 < track.time_of(last) - track.time_of(first) <= CLOSE_KEY_FRAMES:
+        return False
+    sizes = [packet.size for packet in between]
+    usual, key_size = median(sizes), min(first.size, last.size)
+    if usual > key_size / 2:  # the picture changes fast, or these key frames are not whole ones
+        return False
+    return max(sizes) < max(_CUT_SHARE * key_size, 2 * usual)
