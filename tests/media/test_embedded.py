@@ -10,9 +10,11 @@ import tifffile
 from PIL import Image
 from programs import program
 
-from veilcap.media.embedded import OwnWords, find_date_taken, find_own_words
+from veilcap.media.metadata import OwnWords, find_own_words, read_metadata
+from veilcap.storage.sources import Source
 
 PIXELS = np.full((64, 64, 3), 99, np.uint8)
+CANON = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
 FIELDS = {
     "XMP": ["XMP-dc:Description=Łódź", "XMP-dc:Subject=quay", "XMP-dc:Subject=été"],
     "EXIF": ["EXIF:ImageDescription=Łódź", "EXIF:XPKeywords=quay;été"],
@@ -46,8 +48,12 @@ def photo(folder, suffix, fields):
     return file.read_bytes()
 
 
+def own_words(data):
+    return find_own_words(Source.holding("a", data))
+
+
 def assert_found(data, folder):
-    words = find_own_words(data)
+    words = own_words(data)
     (folder / "a.xmp").write_bytes(words.xmp)
     [found] = json.loads(exiftool("-json", folder / "a.xmp"))
     assert words.has_description
@@ -74,28 +80,28 @@ def test_words_in_a_compressed_box(tmp_path, kind, name):
 
 def test_words_in_raw_files_that_are_not_quite_tiffs(tmp_path):
     data = photo(tmp_path, "dng", [*FIELDS["EXIF"], "DateTimeOriginal=1998:04:05 06:07:08"])
-    canon = box(b"ftyp", b"crx \0\0\0\1") + box(b"CMT1", data)
+    canon = box(b"ftyp", b"crx \0\0\0\1") + box(b"moov", box(b"uuid", CANON + box(b"CMT1", data)))
     for raw in (b"IIRO" + data[4:], b"IIU\0" + data[4:], canon):
         assert_found(raw, tmp_path)
-        assert find_date_taken(raw) == "1998-04-05T06:07:08"
+        assert read_metadata(Source.holding("a", raw)).taken == "1998-04-05T06:07:08"
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
 def test_damaged_metadata_fails_no_photo(tmp_path, suffix):
-    assert find_own_words(photo(tmp_path, suffix, ["all="])) == OwnWords()
+    assert own_words(photo(tmp_path, suffix, ["all="])) == OwnWords()
     data = np.frombuffer(photo(tmp_path, suffix, sum(FIELDS.values(), [])), np.uint8)  # noqa: RUF017
     random = np.random.default_rng(0)
     described = 0
     for _ in range(100):
         damaged = data.copy()
         damaged[random.integers(0, min(len(data), 1500), 4)] = random.integers(0, 256, 4)
-        described += find_own_words(damaged.tobytes()).has_description
+        described += own_words(damaged.tobytes()).has_description
     assert described  # the damage has spared some
 
 
 def repeated(folder, suffix, fields):
-    (folder / "a.xmp").write_bytes(find_own_words(photo(folder, suffix, fields)).xmp)
+    (folder / "a.xmp").write_bytes(own_words(photo(folder, suffix, fields)).xmp)
     return json.loads(exiftool("-json", folder / "a.xmp"))[0]
 
 
@@ -134,4 +140,4 @@ def test_a_subject_and_comments_are_all_repeated(tmp_path):
     ],
 )
 def test_a_stock_comment_is_nobodys_words(tmp_path, field):
-    assert find_own_words(photo(tmp_path, "jpg", [field])) == OwnWords()
+    assert own_words(photo(tmp_path, "jpg", [field])) == OwnWords()

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageDraw, PngImagePlugin
 from veilcap.base import extras
 from veilcap.base.errors import FormatError
 from veilcap.media.decoding import Within, read_extent, read_photo
-from veilcap.media.embedded import find_date_taken
+from veilcap.media.metadata import read_metadata
 from veilcap.storage.sources import Source
 
 QUARTERS = np.array([[(220, 40, 40), (40, 200, 40)], [(40, 40, 220), (230, 230, 40)]], np.uint8)
@@ -163,7 +163,7 @@ def test_jpeg_xl(shape, container):
         (exif := Image.Exif()).get_ifd(ExifTags.IFD.Exif)[36867] = "2024:05:17 14:03:00"
         box = b"Exif\0\0\0\0" + exif.tobytes()[6:]
         dated = data[:32] + struct.pack(">I", len(box) + 4) + box + data[32:]
-        assert find_date_taken(dated) == "2024-05-17T14:03:00"
+        assert read_metadata(Source.holding("a", dated)).taken == "2024-05-17T14:03:00"
 
 
 @pytest.mark.parametrize("bits", [4, 10, 12])

@@ -23,8 +23,8 @@ from veilcap.media.decoding import (
     to_pixels,
     unread_file,
 )
-from veilcap.media.embedded import OwnWords, find_date_taken, find_own_words
 from veilcap.media.formats.opened import Decoded, Opened
+from veilcap.media.metadata import Metadata, OwnWords, find_own_words, read_metadata
 from veilcap.storage.sources import Source
 
 Content = Source | Photo | SealedField
@@ -116,11 +116,12 @@ class Document:
     @_once
     def own_words(self) -> OwnWords:
         """What people have written into its metadata."""
-        return find_own_words(self.plain().read()) if self.is_file else OwnWords()
+        return find_own_words(self.plain()) if self.is_file else OwnWords()
 
     @_once
-    def date_taken(self) -> str | None:
-        return find_date_taken(self.plain().read()) if self.is_file else None
+    def metadata(self) -> Metadata:
+        """What the file itself says. `documents.sidecars` adds its sidecars and its name."""
+        return read_metadata(self.plain()) if self.is_file else Metadata()
 
     def pages(self) -> int:
         """How many parts it has."""

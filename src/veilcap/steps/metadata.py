@@ -1,8 +1,17 @@
 """The steps that take what a file says of itself."""
 
 from veilcap.documents.document import Part
-from veilcap.media.embedded import OwnWords
+from veilcap.media.metadata import Metadata, OwnWords
 from veilcap.steps.contract import Step
+
+
+class MetadataStep(Step):
+    """Gives the description, keywords, people, place and date that the file itself holds."""
+
+    name, identity = "metadata", "1"
+
+    def prepare(self, part: Part) -> Metadata:
+        return part.document.metadata()
 
 
 class DateStep(Step):
@@ -11,7 +20,7 @@ class DateStep(Step):
     name, identity = "date", "1"
 
     def prepare(self, part: Part) -> str | None:
-        return part.document.date_taken()
+        return part.document.metadata().taken
 
 
 class OwnWordsStep(Step):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -141,17 +141,41 @@ class Neighbours:
     """The files beside others, as far as they can be listed. No folder is listed twice."""
 
     def __init__(self) -> None:
-        self._by_stem: dict[tuple[Place, str], set[Place]] = {}
-        self._listed: set[Place] = set()
+        self._folders: dict[object, dict[str, Url | None]] = {}  # only a URL needs more than a name
+        self._listed: set[Url] = set()
+        self._by_stem: dict[object, dict[str, list[str]]] = {}
+
+    @staticmethod
+    def folder_of(file: Place) -> object:
+        """Equal for the files of one folder."""
+        return os.path.dirname(file) if isinstance(file, Path) else file.with_name("_")  # noqa: PTH120
 
     def named(self, beside: Place, stem: str) -> list[Place]:
         """Those whose names are `stem`, in any case, and one or more suffixes."""
-        top = beside.parent if isinstance(beside, Path) else beside.listed_with()
-        if top not in self._listed and not (isinstance(top, Url) and top.on_web):
-            self._listed.add(top)
-            with suppress(OSError):
-                for file in top.iterdir() if isinstance(top, Path) else top.files():
-                    folder, name = file.with_name("_"), file.name.casefold()
-                    while name := name.rpartition(".")[0]:
-                        self._by_stem.setdefault((folder, name), set()).add(file)
-        return sorted(self._by_stem.get((beside.with_name("_"), stem.casefold()), ()), key=str)
+        if (folder := self.folder_of(beside)) not in self._by_stem:
+            by_stem: dict[str, list[str]] = {}
+            for name in self.names(beside):
+                start = name.casefold()
+                while start := start.rpartition(".")[0]:
+                    by_stem.setdefault(start, []).append(name)
+            self._by_stem[folder] = by_stem
+        return [
+            self.file(beside, x) for x in sorted(self._by_stem[folder].get(stem.casefold(), ()))
+        ]
+
+    def names(self, beside: Place) -> Collection[str]:
+        folder = self.folder_of(beside)
+        with suppress(OSError):
+            if isinstance(beside, Path):
+                if folder not in self._folders:
+                    self._folders[folder] = {}
+                    self._folders[folder] = dict.fromkeys(os.listdir(beside.parent))  # noqa: PTH208
+            elif (top := beside.listed_with()) not in self._listed and not top.on_web:
+                self._listed.add(top)
+                for file in top.files():
+                    self._folders.setdefault(self.folder_of(file), {})[file.name] = file
+        return self._folders.get(folder, {})
+
+    def file(self, beside: Place, name: str) -> Place:
+        """One of `names(beside)`, with whatever its listing told of it."""
+        return self._folders[self.folder_of(beside)][name] or beside.with_name(name)
