@@ -14,16 +14,16 @@ PACKAGES := age chromium firefox-esr iproute2 libimage-exiftool-perl openssl str
 setup: .venv/.with-extras
 
 # The programs that some tests need. Without them, those tests are skipped.
-tools: system-packages .tools/bin/nginx
+tools: system-packages .tools/bin/llama-server
 
 # For Debian, as root.
 system-packages:
 	dpkg --status $(PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && \
 		DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $(PACKAGES); }
 
-.tools/bin/nginx:
+.tools/bin/llama-server:
 	micromamba create --quiet --yes --prefix "$(CURDIR)/.tools" --channel conda-forge \
-		geckodriver nginx 'seaweedfs>=4.18'
+		geckodriver 'llama.cpp=*=cpu*' nginx 'seaweedfs>=4.18'
 
 demo: .venv/.installed
 	$(BIN)/python examples/demo.py

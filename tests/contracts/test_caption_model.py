@@ -5,12 +5,14 @@ import shutil
 
 import pytest
 from fastapi.testclient import TestClient
+from model_server import model_server
 from PIL import Image
 
 import veilcap
 from veilcap.datasets import read_dataset
 from veilcap.evaluation.evaluate import evaluate_split
 from veilcap.models.names import open_model
+from veilcap.models.server.options import ServerOptions
 from veilcap.serving.app import create_app
 from veilcap.serving.limits import Limits
 from veilcap.serving.service import Service
@@ -19,12 +21,22 @@ from veilcap.steps.captioner import Captioner
 from veilcap.steps.config import CaptionConfig
 
 
-@pytest.fixture(params=["words", "tuned", "vlm", "private"])
+@pytest.fixture
+def server_url():
+    with model_server() as server:
+        yield server.url
+
+
+@pytest.fixture(params=["words", "tuned", "vlm", "server", "private"])
 def kind(request, as_default, tiny_vlm):
     """A model's config, and the command that captions with it."""
     if request.param == "private":
         rig = request.getfixturevalue("rig")
         return rig.client().config(), ("private", "caption", "--cluster", rig.file)
+    if request.param == "server":
+        url = request.getfixturevalue("server_url")
+        config = CaptionConfig(open_model("server:mock", server=ServerOptions(url)))
+        return config, ("caption", "--model", "server:mock", "--server", url)
     name = {"tuned": "default", "vlm": f"vlm:{tiny_vlm}"}.get(request.param)
     name = name or request.getfixturevalue("photo_run")
     return CaptionConfig(open_model(name)), ("caption", "--model", name)

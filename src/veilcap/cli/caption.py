@@ -11,6 +11,7 @@ from typer.core import TyperCommand
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish
 from veilcap.cli.model_options import (
     AllowOtherKey,
+    ApiKeyFile,
     Backend,
     Beam,
     DecryptKey,
@@ -23,6 +24,8 @@ from veilcap.cli.model_options import (
     Precision,
     Prompt,
     Repair,
+    Server,
+    TrustServer,
 )
 from veilcap.storage.places import locate
 
@@ -83,6 +86,9 @@ def caption(
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
     prompt: Prompt = None,
+    server: Server = None,
+    trust_server: TrustServer = False,
+    api_key_file: ApiKeyFile = None,
     ocr: Ocr = False,
     output_format: Format = "text",
     output: Output = None,
@@ -116,6 +122,9 @@ def caption(
         beam=beam,
         length_penalty=length_penalty,
         prompt=prompt,
+        server=server,
+        trust_server=trust_server,
+        api_key_file=api_key_file,
         ocr=ocr,
         keep_uncertain=keep_uncertain,
         attention=attention,

@@ -10,6 +10,7 @@ from veilcap.cli.data_options import Images, Read
 from veilcap.cli.job_options import Overwrite
 from veilcap.cli.model_options import (
     AllowOtherKey,
+    ApiKeyFile,
     Backend,
     Beam,
     Data,
@@ -24,6 +25,8 @@ from veilcap.cli.model_options import (
     Prompt,
     RegionsFile,
     Repair,
+    Server,
+    TrustServer,
 )
 from veilcap.cli.score import AsJson, Intervals, Meteor, MeteorData
 from veilcap.cli.tables import print_scores
@@ -59,6 +62,9 @@ def evaluate(
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
     prompt: Prompt = None,
+    server: Server = None,
+    trust_server: TrustServer = False,
+    api_key_file: ApiKeyFile = None,
     intervals: Intervals = False,
     as_json: AsJson = False,
     output: Annotated[
@@ -98,6 +104,9 @@ def evaluate(
         beam=beam,
         length_penalty=length_penalty,
         prompt=prompt,
+        server=server,
+        trust_server=trust_server,
+        api_key_file=api_key_file,
         overwrite=overwrite,
         meteor=meteor,
         meteor_data=meteor_data,

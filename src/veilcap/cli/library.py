@@ -10,7 +10,16 @@ from veilcap.base.errors import VeilcapError
 from veilcap.cli.caption import Format, KeepUncertain, Output, Ray, ray_address
 from veilcap.cli.data_options import Read
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish
-from veilcap.cli.model_options import Backend, Device, EncoderData, Precision
+from veilcap.cli.model_options import (
+    ApiKeyFile,
+    Backend,
+    Device,
+    EncoderData,
+    Precision,
+    Prompt,
+    Server,
+    TrustServer,
+)
 from veilcap.storage.places import locate
 from veilcap.text.printing import printable
 
@@ -41,6 +50,10 @@ def index(
         str | None,
         typer.Option("--model", "-m", metavar="M", help="If left out: the last one, or default."),
     ] = None,
+    prompt: Prompt = None,
+    server: Server = None,
+    trust_server: TrustServer = False,
+    api_key_file: ApiKeyFile = None,
     no_ocr: Annotated[bool, typer.Option("--no-ocr", help="Do not read visible text.")] = False,
     prune: Annotated[
         bool,
@@ -70,6 +83,10 @@ def index(
         key=key,
         recipients=recipients or (),
         model=model,
+        prompt=prompt,
+        server=server,
+        trust_server=trust_server,
+        api_key_file=api_key_file,
         ocr=not no_ocr,
         prune=prune,
         forget=forget or (),

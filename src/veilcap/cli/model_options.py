@@ -11,7 +11,31 @@ ModelName = Annotated[
         "--model",
         "-m",
         metavar="M",
-        help="default, balanced, fast, private, a folder, hf:OWNER/NAME or vlm:OWNER/NAME.",
+        help="default, balanced, fast, private, a folder, hf:OWNER/NAME, vlm:OWNER/NAME, or "
+        "server:NAME with --server.",
+    ),
+]
+Server = Annotated[
+    str | None,
+    typer.Option(
+        "--server",
+        metavar="URL",
+        help="The address of the server that runs a server: model, such as http://localhost:11434.",
+    ),
+]
+TrustServer = Annotated[
+    bool,
+    typer.Option(
+        "--trust-server",
+        help="Let pictures that a key or a lens opens go to a server on another machine, by https.",
+    ),
+]
+ApiKeyFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--api-key-file",
+        metavar="FILE",
+        help="Holds the model server's API key. Without it, $VEILCAP_API_KEY does.",
     ),
 ]
 EncoderData = Annotated[
@@ -56,7 +80,8 @@ LengthPenalty = Annotated[
     typer.Option("--length-penalty", metavar="X", help="0 ranks by probability, 1 by word."),
 ]
 Prompt = Annotated[
-    str | None, typer.Option("--prompt", metavar="TEXT", help="What to ask a vlm: model.")
+    str | None,
+    typer.Option("--prompt", metavar="TEXT", help="What to ask a vlm: or server: model."),
 ]
 Ocr = Annotated[bool, typer.Option("--ocr", help="Also read the words that are visible.")]
 Budget = Annotated[

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from veilcap.cli.model_options import (
+    ApiKeyFile,
     Backend,
     DecryptKey,
     Device,
@@ -15,6 +16,8 @@ from veilcap.cli.model_options import (
     Ocr,
     Precision,
     Prompt,
+    Server,
+    TrustServer,
 )
 from veilcap.serving.limits import MIB, Limits
 
@@ -38,6 +41,9 @@ def serve(
     key: DecryptKey = None,
     lens: LensFile = None,
     prompt: Prompt = None,
+    server: Server = None,
+    trust_server: TrustServer = False,
+    api_key_file: ApiKeyFile = None,
     ocr: Ocr = False,
     queue: Annotated[
         int, typer.Option(metavar="N", help="Uploads held at once; the next gets a 503.")
@@ -62,6 +68,9 @@ def serve(
         key=key,
         lens=lens,
         prompt=prompt,
+        server=server,
+        trust_server=trust_server,
+        api_key_file=api_key_file,
         ocr=ocr,
         queue=queue,
         max_upload=max_upload,

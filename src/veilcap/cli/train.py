@@ -10,6 +10,7 @@ from veilcap.base.progress import is_follower
 from veilcap.cli.data_options import Images, Read
 from veilcap.cli.model_options import (
     DATA,
+    ApiKeyFile,
     Assignments,
     Backend,
     Budget,
@@ -20,6 +21,8 @@ from veilcap.cli.model_options import (
     Precision,
     Prompt,
     RegionsFile,
+    Server,
+    TrustServer,
 )
 
 Start = Annotated[
@@ -43,6 +46,9 @@ def train(
         typer.Option(metavar="FILE", help="Labels that exist, as JSON Lines. May be repeated."),
     ] = None,
     prompt: Prompt = None,
+    server: Server = None,
+    trust_server: TrustServer = False,
+    api_key_file: ApiKeyFile = None,
     start: Start = None,
     text: Annotated[
         Path | None,
@@ -80,6 +86,9 @@ def train(
         photos=[*(photos or ()), *(more_photos or ())],
         labels=labels or (),
         prompt=prompt,
+        server=server,
+        trust_server=trust_server,
+        api_key_file=api_key_file,
         start=start,
         text=text,
         budget=budget,

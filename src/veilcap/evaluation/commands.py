@@ -13,6 +13,7 @@ from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.evaluation.evaluate import Evaluation, evaluate_split
 from veilcap.jobs.contract import Policy
 from veilcap.models.names import open_model
+from veilcap.models.server.options import ServerOptions
 from veilcap.steps.caption import CaptionRunner
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.pipeline import GivenKey, InputPipeline
@@ -41,6 +42,9 @@ def evaluate(
     beam: int | None = None,
     length_penalty: float | None = None,
     prompt: str | None = None,
+    server: str | None = None,
+    trust_server: bool = False,
+    api_key_file: StrPath | None = None,
     overwrite: bool = False,
     meteor: bool = True,
     meteor_data: StrPath | None = None,
@@ -56,10 +60,10 @@ def evaluate(
     """
     file = as_path(output)
     if file:
-        given = [as_path(x) for x in (data, key, lens, encrypt_with, regions)]
+        given = [as_path(x) for x in (data, key, lens, encrypt_with, regions, api_key_file)]
         Policy(overwrite, protected=given).check_file(file)
     damage = Damage(pixel_loss, noise, seed)
-    opened = open_model(model, encoder_data)
+    opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
     pipeline = InputPipeline.load(
         key, lens, encrypt_with, damage, allow_other_key, regions=regions, repair=repair
     )

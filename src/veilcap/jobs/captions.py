@@ -20,6 +20,7 @@ from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.jobs.sidecars import Sidecars
 from veilcap.models.names import open_model
+from veilcap.models.server.options import ServerOptions
 from veilcap.steps.caption import CaptionRunner, caption_steps
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.metadata import OwnWordsStep
@@ -46,6 +47,9 @@ def caption_files(
     beam: int | None = None,
     length_penalty: float | None = None,
     prompt: str | None = None,
+    server: str | None = None,
+    trust_server: bool = False,
+    api_key_file: StrPath | None = None,
     ocr: bool = False,
     keep_uncertain: bool = False,
     attention: StrPath | None = None,
@@ -80,13 +84,13 @@ def caption_files(
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
-        in_use=[key, lens],
+        in_use=[key, lens, api_key_file],
         keep_uncertain=keep_uncertain,
     )
     if attention and model == "default":
         log.warning("--attention needs an encoder-decoder model, so balanced writes the captions.")
         model = "balanced"
-    opened = open_model(model, encoder_data)
+    opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
     config = CaptionConfig(
         opened, pipeline, device, backend, precision, beam, length_penalty, prompt, ocr
     )

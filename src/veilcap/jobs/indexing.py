@@ -25,6 +25,7 @@ from veilcap.jobs.contract import Job, Policy, Report
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.media.ocr import require_ocr
 from veilcap.models.names import lasting_name, open_model
+from veilcap.models.server.options import NO_SERVER, ServerOptions
 from veilcap.models.siglip.embedder import Embedder
 from veilcap.steps.caption import CaptionStep
 from veilcap.steps.config import CaptionConfig
@@ -60,6 +61,8 @@ class Indexing(NamedTuple):
     folders: Sequence[str] = ()  # that were given, in which a file may have gone missing
     further_steps: Sequence[Step] = ()
     recipients: Sequence[bytes] = ()  # of the vault, as the user confirms them
+    prompt: str | None = None  # if None, the one that the index has for this model
+    server: ServerOptions = NO_SERVER
 
     @property
     def settings(self) -> object:
@@ -148,10 +151,10 @@ class IndexJob(Job[Indexing]):
         self._embedder = embedder = Embedder.bundled(work.encoder_data)
         require_same_space(self._catalogue.database, embedder)
         self._model_name = work.model or self._catalogue.database.fact("model") or "default"
-        model = open_model(self._model_name, work.encoder_data)
+        model = open_model(self._model_name, work.encoder_data, work.server)
         if model.takes.kind != "photo":
             raise VeilcapError(f"{model.name}: reads only ciphertexts, and cannot fill an index")
-        self._config = CaptionConfig(model, work.pipeline, *work.runtime)
+        self._config = CaptionConfig(model, work.pipeline, *work.runtime, prompt=self._prompt(work))
 
         embedding, caption = EmbeddingStep(embedder, work.runtime), CaptionStep(self._config)
         quick = [ThumbnailStep(), SignatureStep(), DateStep()]
@@ -161,9 +164,17 @@ class IndexJob(Job[Indexing]):
         if model.embedding_space == embedder.embedding_space:
             self._first_steps = [*quick, caption, EmbeddingOfCaptionStep(embedding.identity)]
 
+    def _prompt(self, work: Indexing) -> str | None:
+        """It is remembered, or a run that left it out would write every caption again."""
+        database = self._catalogue.database
+        if work.prompt is None and database.fact("model") == lasting_name(self._model_name):
+            return database.fact("prompt") or None
+        return work.prompt or None
+
     def _set_facts(self) -> None:
         self._catalogue.database.set_fact("space", self._embedder.embedding_space)
         self._catalogue.database.set_fact("model", lasting_name(self._model_name))
+        self._catalogue.database.set_fact("prompt", self._config.prompt or "")
 
     def _perhaps_known(self, changed: list[File]) -> list[File]:
         """Only a file of a size that the index has is read twice, in the hope of a known one."""

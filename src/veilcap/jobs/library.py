@@ -18,6 +18,7 @@ from veilcap.jobs.correcting import Correcting
 from veilcap.jobs.indexing import Indexing, IndexJob, IndexReport
 from veilcap.jobs.publishing import publish
 from veilcap.jobs.vault_commands import Names, as_names
+from veilcap.models.server.options import ServerOptions
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate
@@ -31,6 +32,10 @@ def build_index(
     key: GivenKey = None,
     recipients: Names = (),
     model: StrPath | None = None,
+    prompt: str | None = None,
+    server: str | None = None,
+    trust_server: bool = False,
+    api_key_file: StrPath | None = None,
     ocr: bool = True,
     prune: bool = False,
     forget: Paths = (),
@@ -46,6 +51,7 @@ def build_index(
     `prune` drops the files that are gone, and keeps their corrections. `forget` erases files or
     folders, with their corrections. Neither needs `inputs`. `ray` is a cluster's address, or
     "local". `recipients` confirm a shared vault's other keys, so that the index opens for them.
+    The index remembers its model and that model's `prompt`, but nothing about a `server`.
     Files that fail are in the report's `errors`.
     """
     if ray:
@@ -62,6 +68,8 @@ def build_index(
     work = Indexing(
         None if model is None else as_model_name(model),
         pipeline,
+        prompt=prompt,
+        server=ServerOptions(server, trust_server, api_key_file),
         ocr=ocr,
         prune=prune,
         forget=erased,

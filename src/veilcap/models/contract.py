@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 Floats = NDArray[np.float32]
 
+PROMPT = "Describe this image in one short sentence."  # for a chat model, if the user gives none
+
 
 class AttentionMaps(NamedTuple):
     words: list[str]
@@ -42,6 +44,7 @@ class CaptionModel(ABC):
 
     keeps_shape = False  # whether it takes a picture within `size`, and not squashed to it
     takes_prompt = False
+    takes_search = True  # whether its beam and its length penalty can be changed
     is_slow = False  # whether `balanced` is several times as fast
     is_remote = False  # whether servers run it, and so choose its search and precision
 
@@ -63,6 +66,9 @@ class CaptionModel(ABC):
     def load(
         self, device: str = "auto", backend: str = "auto", precision: str = "auto"
     ) -> "Engine": ...
+
+    def check_secret_pictures(self) -> None:  # noqa: B027
+        """Raise an error if it may not be shown pictures that a key or a lens has opened."""
 
     def keep_in_cache(self) -> None:  # noqa: B027
         """Put what it needs from the hub where an offline machine will find it."""

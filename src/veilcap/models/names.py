@@ -17,12 +17,22 @@ from veilcap.models.encoder_decoder.folder import (
     note_namesake,
 )
 from veilcap.models.encoder_decoder.model import EncoderDecoderModel
+from veilcap.models.server.options import NO_SERVER, ServerOptions
 from veilcap.models.vlm.model import CONFIG_FILE, HubModel
 
-_VLM = "vlm:"
+_VLM, _SERVER = "vlm:", "server:"
 
 
-def open_model(model: StrPath, encoder_data: StrPath | None = None) -> CaptionModel:
+def open_model(
+    model: StrPath, encoder_data: StrPath | None = None, server: ServerOptions = NO_SERVER
+) -> CaptionModel:
+    if isinstance(model, str) and model.startswith(_SERVER):
+        # Imported here, since a private client has no HTTP library.
+        from veilcap.models.server.model import ServerModel
+
+        return ServerModel.of(model, server)
+    if server.are_given:
+        raise VeilcapError("--server, --trust-server and --api-key-file are for a server: model")
     if isinstance(model, str) and model.startswith(_VLM):
         return _open_vlm(model)
     if model in ("default", DEFAULT):
@@ -42,7 +52,7 @@ def lasting_name(model: str) -> str:
     """What opens the same model from any working folder."""
     place = Path(model.removeprefix(_VLM)).expanduser()
     is_bundled = model in ("default", DEFAULT, *ALIASES, *(x.name for x in BUNDLED.iterdir()))
-    if is_bundled or not place.is_dir():
+    if is_bundled or model.startswith(_SERVER) or not place.is_dir():
         return model
     prefix = _VLM if model.startswith(_VLM) else ""
     return f"{prefix}{place.absolute()}"

@@ -2,7 +2,6 @@
 
 import hashlib
 import hmac
-import ipaddress
 import os
 import re
 from pathlib import Path
@@ -12,6 +11,7 @@ from starlette.exceptions import HTTPException
 
 from veilcap.base.errors import VeilcapError
 from veilcap.serving.tickets import is_ticket
+from veilcap.storage.web import is_loopback
 from veilcap.text.reading import decode_text
 
 TOKEN_VARIABLE = "VEILCAP_TOKEN"
@@ -35,13 +35,6 @@ def read_token(file: Path | None) -> str | None:
             f"with no spaces. Make one with: {MAKE_TOKEN}"
         )
     return token
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower().removesuffix(".") == "localhost"
 
 
 def check_access(path: str, headers: Headers, token: str | None, protocol: str = "1.1") -> None:

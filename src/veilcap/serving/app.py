@@ -1,5 +1,6 @@
 """The routes."""
 
+import logging
 import re
 from functools import partial
 from pathlib import Path
@@ -13,7 +14,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from veilcap import __version__
-from veilcap.base.errors import VeilcapError
+from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.ciphers import OPTICAL, cipher_of
 from veilcap.ciphers.damage import Damage
 from veilcap.serving.access import bearer_of
@@ -29,6 +30,8 @@ from veilcap.serving.service import Service, TooManyPixelsError
 from veilcap.serving.tickets import is_ticket, issue_ticket
 from veilcap.serving.uploads import Uploads
 from veilcap.storage.sources import HEAD_BYTES, Source
+
+log = logging.getLogger(__name__)
 
 _PAGE = Path(__file__).parent / "page"
 # Our own table, since the system's may call a script plain text, which browsers refuse to run.
@@ -84,6 +87,9 @@ def create_app(
 async def _explain(_: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return as_response(error)
+    if isinstance(error, FatalError):  # its address and its words are no business of clients
+        log.error("error: %s", error)
+        return as_response(HTTPException(502, "a server that this one relies on has failed"))
     cause = _FOREIGN_ADVICE.sub("", str(error))
     if isinstance(error, RequestValidationError | ValidationError):  # which repeat what was sent
         cause = "; ".join(f"{('body', *x['loc'])[-1]}: {x['msg']}" for x in error.errors())
@@ -100,6 +106,7 @@ def _add_uploads(app: FastAPI, service: Service, has_token: bool) -> None:
         f"{limits.pixels:,} pixels.",
         415: "The body is a form.",
         422: "The file is damaged, of the wrong kind or of another key, or a parameter is wrong.",
+        502: "The model server has failed, if the model is a server: one.",
         503: "The queue is full. Try again after the seconds in the header Retry-After.",
     }
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future
 from operator import call
 
+from veilcap.base.errors import FatalError
 from veilcap.steps.batching import run_batch
 from veilcap.steps.caption import CaptionRunner
 from veilcap.steps.outcomes import Outcome
@@ -59,7 +60,10 @@ class Batcher:
 
     def _run_batch(self) -> None:
         tickets: list[Ticket] = []
-        outcomes = run_batch(self._arrivals(tickets), call, self._describe)
+        try:
+            outcomes = run_batch(self._arrivals(tickets), call, self._describe)
+        except FatalError as error:  # it would end a job, but a model server may come back
+            outcomes = [FatalError(str(error)) for _ in tickets]
         for ticket, outcome in zip(tickets, outcomes, strict=True):
             ticket.set_result(outcome)
 

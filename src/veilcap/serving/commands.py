@@ -9,6 +9,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.index.library import Index
 from veilcap.models.names import open_model
+from veilcap.models.server.options import ServerOptions
 from veilcap.serving.access import read_token
 from veilcap.serving.app import create_app
 from veilcap.serving.library.service import LibraryService
@@ -30,6 +31,9 @@ def serve(
     key: GivenKey = None,
     lens: GivenKey = None,
     prompt: str | None = None,
+    server: str | None = None,
+    trust_server: bool = False,
+    api_key_file: StrPath | None = None,
     ocr: bool = False,
     queue: int = Limits.queue,
     max_upload: int = Limits.upload_bytes // MIB,
@@ -62,7 +66,7 @@ def serve(
         if index:
             opened_index = Index.open(index, pipeline.key, encoder_data=encoder_data)
             library = stack.enter_context(LibraryService(stack.enter_context(opened_index)))
-        opened = open_model(model, encoder_data)
+        opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
         config = CaptionConfig(opened, pipeline, device, backend, precision, prompt=prompt, ocr=ocr)
         service = stack.enter_context(Service(CaptionRunner(config), limits))
         app = create_app(service, token, library, is_token_new=new_token is not None)

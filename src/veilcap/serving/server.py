@@ -10,8 +10,9 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from veilcap.base.errors import VeilcapError
-from veilcap.serving.access import MAKE_TOKEN, TOKEN_VARIABLE, is_loopback
+from veilcap.serving.access import MAKE_TOKEN, TOKEN_VARIABLE
 from veilcap.serving.connections import AcceptFailures, ImpatientProtocol
+from veilcap.storage.web import is_loopback
 
 log = logging.getLogger(__name__)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from veilcap.base.files import StrPath
 from veilcap.documents.finding import Inputs, as_items
 from veilcap.models.names import open_model
+from veilcap.models.server.options import ServerOptions
 from veilcap.steps.caption import CaptionRunner
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.outcomes import Caption
@@ -57,13 +58,20 @@ def load(
     precision: str = "auto",
     encoder_data: StrPath | None = None,
     prompt: str | None = None,
+    server: str | None = None,
+    trust_server: bool = False,
+    api_key_file: StrPath | None = None,
 ) -> Captioner:
     """Open a bundled model by name, a folder, or "hf:OWNER/NAME" or "vlm:OWNER/NAME" on the hub.
 
     `encoder_data` is a folder with the encoder's weights, to use in place of a download.
-    `prompt` is for a "vlm:" model, wherever a call of `caption` gives none.
+    `prompt` is for a "vlm:" or "server:" model, wherever a call of `caption` gives none.
+
+    "server:NAME" is a model that the server at the URL `server` runs. Pictures that a key opens
+    go to another machine only with `trust_server`, and only by https. The server's API key is
+    read from `api_key_file`, or else from $VEILCAP_API_KEY.
     """
-    opened = open_model(model, encoder_data)
+    opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
     return Captioner(
         CaptionConfig(opened, InputPipeline(), device, backend, precision, prompt=prompt)
     )

@@ -31,8 +31,15 @@ class CaptionConfig:
     def __post_init__(self) -> None:
         check_names(self.backend, self.precision)
         self.search()
+        # No picture reaches a model without a config, so this one check covers every caller.
+        if self.pipeline.key:
+            self.model.check_secret_pictures()
         if self.prompt is not None and not self.model.takes_prompt:
-            raise VeilcapError(f"--prompt is for vlm: models, and {self.model.name} takes none")
+            raise VeilcapError(
+                f"--prompt is for vlm: and server: models, and {self.model.name} takes none"
+            )
+        if (self.beam, self.length_penalty) != (None, None) and not self.model.takes_search:
+            raise VeilcapError(f"{self.model.name}: takes neither --beam nor --length-penalty")
         if self.ocr and self.model.takes.kind == "ciphertext":
             raise VeilcapError("--ocr reads photos, and this model reads only ciphertexts")
         if self.ocr:

@@ -1,6 +1,7 @@
 """How requests go to web servers: as written, by a proxy, and again when asked to wait."""
 
 import asyncio
+import ipaddress
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -28,11 +29,18 @@ class _Request(aiohttp.ClientRequest):
         target = re.sub(r"%(?![0-9a-fA-F]{2})", "%25", url.raw_path_qs)
         target = quote(target, safe="%/:?[]@!$&'()*+,;=", errors="surrogateescape")
         url = URL(f"{URL(str(url.origin()))}{target}", encoded=True)
-        options["proxy"] = _proxy_for(url)
+        options["proxy"] = proxy_for(url)
         super().__init__(method, url, **options)
 
 
-def _proxy_for(url: URL) -> URL | None:
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower().removesuffix(".") == "localhost"
+
+
+def proxy_for(url: URL) -> URL | None:
     proxies = getproxies()
     proxy = proxies.get(url.scheme) or proxies.get("http")
     if not proxy or proxy_bypass(f"{url.host}:{url.port}"):

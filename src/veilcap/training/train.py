@@ -31,6 +31,7 @@ from veilcap.models.encoder_decoder.frozen_encoder import FrozenEncoder
 from veilcap.models.encoder_decoder.network import Model
 from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
 from veilcap.models.names import open_model
+from veilcap.models.server.options import ServerOptions
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.experiment import Reader
 from veilcap.steps.pipeline import GivenKey, InputPipeline
@@ -56,6 +57,9 @@ def train(
     photos: Paths = (),
     labels: Paths = (),
     prompt: str | None = None,
+    server: str | None = None,
+    trust_server: bool = False,
+    api_key_file: StrPath | None = None,
     start: StrPath | None = None,
     text: StrPath | None = None,
     budget: str | None = None,
@@ -87,6 +91,9 @@ def train(
         raise TypeError("train() needs an output folder")
     if (teacher is None) == bool(photos) or (teacher is None and (labels or prompt)):
         raise VeilcapError("--teacher and --photos go together. --labels and --prompt need both.")
+    server_options = ServerOptions(server, trust_server, api_key_file)
+    if teacher is None and server_options.are_given:
+        raise VeilcapError("--server, --trust-server and --api-key-file need --teacher server:NAME")
     if data is None and teacher is None:
         raise VeilcapError("Give captioned photos with --data, or --teacher and --photos.")
     if start is not None:
@@ -114,7 +121,8 @@ def train(
             raise VeilcapError("--encrypt-with and --regions cannot go with --teacher")
         if loaded.start:  # before hours of labelling
             _check_start(StoredModel(loaded.start), loaded, InputSettings(), Path(output))
-        config = CaptionConfig(open_model(teacher), pipeline, runtime.device, prompt=prompt)
+        opened = open_model(teacher, server=server_options)
+        config = CaptionConfig(opened, pipeline, runtime.device, prompt=prompt)
         if (own := config.model.folder) and own.resolve().is_relative_to(Path(output).resolve()):
             raise VeilcapError(f"{output}: holds the teacher. Choose a new folder.")
         teaching = Teaching(config, as_list(photos), list(map(Path, as_list(labels))), overwrite)

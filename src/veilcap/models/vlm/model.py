@@ -11,12 +11,11 @@ from pathlib import Path
 from veilcap.base.errors import VeilcapError
 from veilcap.models import hub
 from veilcap.models.backends.runtime import Runtime, check_names
-from veilcap.models.contract import CaptionModel, Engine
+from veilcap.models.contract import PROMPT, CaptionModel, Engine
 from veilcap.models.description import SearchSettings
 
 log = logging.getLogger(__name__)
 
-PROMPT = "Describe this image in one short sentence."
 CONFIG_FILE = "config.json"
 # Settings, tokenisers and weights. Neither code nor pickles are fetched or sent to a worker.
 _NEEDED = ["*.json", "*.jinja", "*.txt", "*.model", "*.safetensors"]
