@@ -1,4 +1,4 @@
-"""A decoded picture's values → sRGB: depth, colour profiles and transparency."""
+"""A decoded picture's values → sRGB: depth, colour profiles, HDR and transparency."""
 
 import io
 from functools import lru_cache
@@ -6,14 +6,16 @@ from functools import lru_cache
 import numpy as np
 from PIL import Image, ImageCms
 
+from veilcap.media.formats.code_points import CodePoints
 from veilcap.media.formats.opened import to_8_bits
+from veilcap.media.tone_mapping import HLG, PQ, differs_from_srgb, tone_map
 
 _LIGHT = 216  # of 255: an outline this light would be lost on white
 _JUDGED_AT = 1024  # pixels a side
 
 
 def to_srgb(image: Image.Image) -> Image.Image:
-    profile = image.info.get("icc_profile")
+    profile = _description(image)
     if image.mode == "F" or image.mode.startswith("I"):
         values, clear = np.asarray(image), image.info.get("transparency")
         image = Image.fromarray(to_8_bits(values))
@@ -25,6 +27,15 @@ def to_srgb(image: Image.Image) -> Image.Image:
     opaque = _converted(image.convert("L" if is_grey else "RGB"), profile)
     ground = Image.new("RGB", image.size, _ground_for(image))
     return Image.composite(opaque, ground, image.getchannel("A"))
+
+
+def _description(image: Image.Image) -> bytes | CodePoints | None:
+    """An ICC profile, or code points. For HDR, a profile beside them is only a stand-in."""
+    profile: bytes | None = image.info.get("icc_profile")
+    code_points: CodePoints | None = image.info.get("cicp")
+    if code_points and differs_from_srgb(*code_points):
+        return code_points if code_points[1] in (PQ, HLG) or not profile else profile
+    return profile
 
 
 def _ground_for(image: Image.Image) -> str:
@@ -46,6 +57,8 @@ def _ground_for(image: Image.Image) -> str:
 def _converted(image: Image.Image, profile: object) -> Image.Image:
     if image.mode not in ("RGB", "L", "CMYK"):
         image = image.convert("RGB")
+    if isinstance(profile, tuple):
+        return Image.fromarray(tone_map(np.asarray(image.convert("RGB")), *profile))
     transform = _transform(profile, image.mode) if isinstance(profile, bytes) else None
     if transform is not None:
         return transform.apply(image)

@@ -54,7 +54,10 @@ _TURNS = {  # by EXIF orientation; 5 to 8 swap height and width
 
 
 class Within(NamedTuple):
-    """As a size: keep the shape, and shrink if need be until the longer side is this."""
+    """As a size: keep the shape, and shrink if need be until the longer side is this.
+
+    Pixels that are not square, as a fax's, are made so.
+    """
 
     longest: int
 
@@ -65,7 +68,7 @@ Size: TypeAlias = int | Within | None  # a number is the side of a square to squ
 def read_photo(data: bytes, name: str, size: Size = None, page: int = 1) -> Pixels:
     """Decode a photo, and resize it (bilinear) if a size is given.
 
-    The format is told by content. An animation gives its first frame.
+    The format is told by content. An animation gives one frame, which is mostly its first.
     """
     with explained(name):
         opened = open_picture(io.BytesIO(data)).at_page(page)
@@ -164,8 +167,7 @@ def encode_picture(
     return buffer.getvalue()
 
 
-def _resized(image: Image.Image, size: Size) -> Image.Image:
-    sides = _sides(image.size, size)
+def _resized(image: Image.Image, sides: Sides) -> Image.Image:
     return image if image.size == sides else image.resize(sides, Image.Resampling.BILINEAR)
 
 
@@ -206,7 +208,15 @@ def _from_array(array: object) -> Image.Image:
 
 def to_pixels(decoded: Decoded, size: Size) -> Pixels:
     image, turn = decoded.image, _TURNS.get(decoded.orientation)
+    width, height = image.size
+    if isinstance(size, Within):
+        width = round(width / min(decoded.pixel_aspect, 1))
+        height = round(height * max(decoded.pixel_aspect, 1))
+    sides = _sides((width, height), size)
     if image.mode in ("RGB", "L") and not image.has_transparency_data:
-        image = _resized(image, size)  # first, since a profile costs more than decoding does
+        image = _resized(image, sides)  # first, since a profile costs more than decoding does
     image = to_srgb(image)
-    return np.asarray(_resized(image if turn is None else image.transpose(turn), size))
+    if turn is not None:
+        image = image.transpose(turn)
+        sides = sides[::-1] if decoded.orientation >= 5 else sides
+    return np.asarray(_resized(image, sides))

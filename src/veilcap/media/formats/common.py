@@ -8,7 +8,9 @@ from typing import BinaryIO
 from PIL import Image, PngImagePlugin
 
 from veilcap.base.extras import require
-from veilcap.media.formats.opened import Decoded, Opened, Sides, loaded
+from veilcap.media.formats import animation
+from veilcap.media.formats.code_points import find_code_points
+from veilcap.media.formats.opened import Decoded, Opened, Sides, loaded, pixel_aspect
 from veilcap.media.formats.salvage import salvage
 
 SUFFIXES = {".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".hif", ".png", ".webp"}
@@ -42,11 +44,11 @@ def open_file(file: BinaryIO) -> Opened:
             _refuse_padded(file)
         try:
             file.seek(0)
-            return decode_reduced(unread.pop() if unread else open_header(file), least)
+            return _decode(unread.pop() if unread else open_header(file), file, least)
         except MemoryError:
             raise
         except Exception as error:
-            return decode_reduced(_salvaged(file, error), least)
+            return _decode(_salvaged(file, error), file, least)
 
     def reduction(least: Sides) -> int:
         """What the sides are divided by."""
@@ -65,6 +67,18 @@ def open_header(file: BinaryIO) -> Image.Image:
         name = _register_heif()
     image: Image.Image = Image.OPEN[name][0](file, "")
     return image
+
+
+def _decode(image: Image.Image, file: BinaryIO, least: Sides) -> Decoded:
+    decoded = decode_reduced(image, least)
+    if image.format in animation.FORMATS and getattr(image, "is_animated", False):
+        decoded = decoded._replace(image=animation.representative_frame(image))
+    if code_points := find_code_points(image, file):
+        decoded.image.info["cicp"] = code_points
+    # A fax may have been converted. In a colour photo, unequal resolutions are mostly mistakes.
+    if image.mode in ("1", "L") and "dpi" in image.info:
+        decoded = decoded._replace(pixel_aspect=pixel_aspect(*map(float, image.info["dpi"])))
+    return decoded
 
 
 def decode_reduced(image: Image.Image, least: Sides) -> Decoded:

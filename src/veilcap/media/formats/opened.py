@@ -9,8 +9,11 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 Sides = tuple[int, int]  # width and height, as stored
+Box = tuple[float, float, float, float]  # left, top, right, bottom, in shares of the upright sides
 MAX_PIXELS = 220_000_000
 _HIGHLIGHTS = 16  # how far floats from 0 to 1 may go past white
+_LEAST_DPI = 50
+_LEAST_STRETCH, _MOST_STRETCH = 1.2, 4.5
 
 
 class Decoded(NamedTuple):
@@ -18,6 +21,15 @@ class Decoded(NamedTuple):
     orientation: int = 1  # the turn that it still needs, as EXIF numbers them
     # Of the picture within the image. A reduced JPEG's last row and column hold only part of it.
     extent: tuple[float, float] | None = None
+    pixel_aspect: float = 1  # a pixel's height over its width, before the turn
+
+
+class OwnLine(NamedTuple):
+    """A line of the text that a file holds as characters."""
+
+    words: tuple[str, ...]
+    boxes: tuple[Box, ...]  # one for each word
+    font: str
 
 
 def _never_reduced(least: Sides) -> None:
@@ -33,6 +45,7 @@ class Opened(NamedTuple):
     is_jpeg: bool = False
     pages: int = 1
     open_page: Callable[[int], "Opened"] | None = None
+    own_lines: Callable[[], list[OwnLine]] = list
 
     def at_page(self, page: int) -> "Opened":
         if page == 1:
@@ -61,6 +74,13 @@ def loaded(image: Image.Image) -> Decoded:
         with suppress(Exception):  # damaged metadata does not spoil the picture
             return Decoded(image, int(image.getexif().get(ExifTags.Base.Orientation, 1)))
     return Decoded(image)
+
+
+def pixel_aspect(across: float, down: float) -> float:
+    """From a scan's two resolutions. Values that no scanner or fax uses are taken for mistakes."""
+    low, high = sorted((across, down))
+    is_real = low >= _LEAST_DPI and _LEAST_STRETCH <= high / low <= _MOST_STRETCH
+    return across / down if is_real else 1
 
 
 def to_8_bits(values: NDArray[Any], bits: int | None = None) -> NDArray[np.uint8]:

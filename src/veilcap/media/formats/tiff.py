@@ -12,7 +12,7 @@ from PIL import Image, TiffImagePlugin
 
 from veilcap.base.extras import require
 from veilcap.media.formats import raw
-from veilcap.media.formats.opened import Decoded, Opened, loaded, to_8_bits
+from veilcap.media.formats.opened import Decoded, Opened, Sides, loaded, pixel_aspect, to_8_bits
 
 SUFFIXES = {".tif", ".tiff"}
 
@@ -51,9 +51,11 @@ class _Tiff:
             raise ValueError("it is cut short before this page")
         page = self._pages[number - 1]
         size = page.imagewidth, page.imagelength
-        return Opened(
-            size, lambda _: self._decode(page), pages=self._count, open_page=self.open_page
-        )
+
+        def decode(_: Sides) -> Decoded:
+            return _with_pixel_aspect(self._decode(page), page)
+
+        return Opened(size, decode, pages=self._count, open_page=self.open_page)
 
     def _decode(self, page: Any) -> Decoded:
         is_deep = np.max(page.bitspersample) > 8  # Pillow misreads several such kinds
@@ -83,6 +85,15 @@ class _Tiff:
         self._copy.seek(position)
         self._copy.write(struct.pack(page.parent.byteorder + form, page.offset))
         return self._copy
+
+
+def _with_pixel_aspect(decoded: Decoded, page: Any) -> Decoded:
+    with suppress(Exception):  # damaged metadata does not spoil the picture
+        aspect = pixel_aspect(*page.get_resolution(unit="inch"))
+        if page.tags.valueof(_ORIENTATION, 1) >= 5 and decoded.orientation == 1:
+            aspect = 1 / aspect  # Pillow has swapped the sides already
+        return decoded._replace(pixel_aspect=aspect)
+    return decoded
 
 
 def deep_samples(file: BinaryIO) -> NDArray[Any] | None:
