@@ -23,6 +23,8 @@ from .evaluation.scoring import score as score
 from .index.corrections import ConflictError as ConflictError
 from .index.corrections import Corrected as Corrected
 from .index.corrections import Version as Version
+from .index.duplicates import Duplicates as Duplicates
+from .index.duplicates import find_duplicates as find_duplicates
 from .index.entries import Hit as Hit
 from .index.library import Index as Index
 from .index.rescue import Rescued as Rescued

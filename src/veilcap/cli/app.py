@@ -16,6 +16,7 @@ from veilcap.cli import (
     caption,
     cipher,
     data,
+    duplicates,
     evaluate,
     fetch,
     keygen,
@@ -42,6 +43,7 @@ app = typer.Typer(
 app.command(cls=caption.Command)(caption.caption)
 app.command(cls=caption.Command)(library.index)
 app.command()(library.search)
+app.command()(duplicates.duplicates)
 app.command()(library.correct)
 app.command()(library.corrections)
 app.command()(library.publish)

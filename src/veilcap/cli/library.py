@@ -130,7 +130,7 @@ def search(
     """Find pictures by what they show, or by the words in them."""
     from veilcap.index.library import Index
 
-    _require_text_or_jsonl(output_format)
+    require_text_or_jsonl(output_format)
     with Index.open(index, key, encoder_data=encoder_data) as opened:
         words = " ".join(query or ())
         hits = opened.search(words, limit, like=like, after=after, before=before, folder=folder)
@@ -181,7 +181,7 @@ def corrections(index: IndexFile, key: Key = None, output_format: TextOrJsonl = 
     """List people's captions with their earlier versions, also of files that are gone."""
     from veilcap.index.library import Index
 
-    _require_text_or_jsonl(output_format)
+    require_text_or_jsonl(output_format)
     with Index.open(index, key) as opened:
         found = opened.corrections()
     for entry in found:
@@ -253,6 +253,6 @@ def rescue(
         raise typer.Exit(1)
 
 
-def _require_text_or_jsonl(output_format: str) -> None:
+def require_text_or_jsonl(output_format: str) -> None:
     if output_format not in ("text", "jsonl"):
         raise VeilcapError(f"--format {output_format}: choose text or jsonl")

@@ -9,7 +9,7 @@ import hashlib
 import io
 import struct
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,7 @@ from veilcap.media.colours import to_srgb
 from veilcap.media.formats.opened import Decoded, Opened
 
 Grid = NDArray[np.uint8]  # (cells, cells) or (cells, cells, 3)
+Level = TypeVar("Level", bound=np.generic)
 
 # Cells along each side. Two photos differ all over, so only a page needs the finest grid.
 _COLOUR_CELLS, _PHOTO_CELLS, _PAGE_CELLS = 8, 128, 256
@@ -28,6 +29,7 @@ _EDGE_ABOVE_CHANGE = 4  # times as strong as any difference must a picture's str
 _SMALLEST_CELL = 6  # pixels along the longer side, so that a JPEG file's noise averages out
 _NOISY_CELLS = 32  # noise touches at least so many cells, and one changed digit fewer
 _HEADER = struct.Struct("<II8s?")
+HEADER_BYTES = _HEADER.size
 
 
 class _Tolerance(NamedTuple):
@@ -79,6 +81,12 @@ class Signature(NamedTuple):
         brightness = np.asarray(Image.open(io.BytesIO(file.read()), formats=["PNG"]))
         return cls((shorter, longer), digest.hex(), is_jpeg, colours, brightness)
 
+    @staticmethod
+    def pixel_count(header: bytes) -> int:
+        """Of the picture, from the first `HEADER_BYTES` of its signature."""
+        shorter, longer, *_ = _HEADER.unpack(header)
+        return int(shorter * longer)
+
     def to_bytes(self) -> bytes:
         """`_HEADER`, the colours as bytes, and then the brightness as a PNG file."""
         header = _HEADER.pack(*self.sides, bytes.fromhex(self.pixel_hash), self.is_jpeg)
@@ -117,7 +125,7 @@ class Signature(NamedTuple):
         return False
 
 
-def turns(pixels: Grid) -> Iterator[Grid]:
+def turns(pixels: NDArray[Level]) -> Iterator[NDArray[Level]]:
     """The picture as it is, and then in the seven other orientations that EXIF knows."""
     for mirrored in (pixels, pixels[:, ::-1]):
         for quarters in range(4):
