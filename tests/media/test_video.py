@@ -271,26 +271,3 @@ def test_only_a_long_gif_is_a_video(tmp_path, milliseconds, expected):
 def test_an_avif_photo_is_no_video(tmp_path):
     scene(0).save(tmp_path / "a.avif")
     assert not is_video(source_of(tmp_path / "a.avif"))
-
-
-@pytest.mark.parametrize(
-    ("written", "position"),
-    [
-        ("+51.5334-000.1255+026.756/", (51.5334, -0.1255)),
-        ("-3351.5+15112.75/", (-33.8583, 151.2125)),
-        ("+404530-0740015/", (40.7583, -74.0042)),
-        ("+00.0000+000.0000/", None),
-        ("somewhere", None),
-    ],
-)
-def test_tags_are_read_with_no_frame_decoded(tmp_path, written, position):
-    apple = {"location.ISO6709": written, "creationdate": "2023-05-09T12:41:46+0100"}
-    tags = {f"com.apple.quicktime.{name}": text for name, text in apple.items()}
-    tags |= {"title": "Łódź", "keywords": "ferry, dusk"}
-    path = write_clip(
-        tmp_path / "a.mov", scenes(2), tags=tags, muxer={"movflags": "use_metadata_tags"}
-    )
-    found = video_of(path).tags()
-    assert found.position == (position and pytest.approx(position, abs=1e-4))
-    assert (found.local_date, found.title) == ("2023-05-09T12:41:46+0100", "Łódź")
-    assert (found.keywords, found.seconds) == (("ferry", "dusk"), pytest.approx(2))

@@ -12,6 +12,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.ciphers import OPTICAL, as_array_cipher, check_key, cipher_of, unsealed
 from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.optical import SealedField
+from veilcap.documents.videos import Scan, has_video_name, metadata_of, own_words_of, scan_video
 from veilcap.media.decoding import (
     Photo,
     Pixels,
@@ -25,6 +26,7 @@ from veilcap.media.decoding import (
 )
 from veilcap.media.formats.opened import Decoded, Opened
 from veilcap.media.metadata import Metadata, OwnWords, find_own_words, read_metadata
+from veilcap.media.video import Video, is_video
 from veilcap.storage.sources import Source
 
 Content = Source | Photo | SealedField
@@ -53,11 +55,21 @@ class Document:
     """Nothing is read until it is asked for, and nothing twice. Threads may share it."""
 
     def __init__(
-        self, name: str, content: Content, key: CipherKey | None = None, repair: bool = False
+        self,
+        name: str,
+        content: Content,
+        key: CipherKey | None = None,
+        repair: bool = False,
+        scan: Scan | None = None,
     ) -> None:
-        """`key` opens a ciphertext in memory. `repair` first undoes damage to an optical one."""
+        """`key` opens a ciphertext in memory. `repair` first undoes damage to an optical one.
+
+        `scan` is an earlier one of this video. It counts only if the file has not changed.
+        """
         self.name, self.lock = name, threading.RLock()
         self._key, self._repair = key, repair
+        self._unchecked_scan = scan
+        self._scan: Scan | None = None
         self._cached: dict[object, Any] = {}
         self._streams = ExitStack()
         if isinstance(content, str | os.PathLike):
@@ -86,19 +98,34 @@ class Document:
     def fetch(self, under: int) -> None:
         """Bring a remote file into memory ahead of its turn, if it is that small."""
         with self.lock:
-            if isinstance(self._content, Source) and self._content.remote:
-                self._content = self._content.loaded(under)
+            content = self._content
+            if isinstance(content, Source) and content.remote and not has_video_name(content):
+                self._content = content.loaded(under)
 
     @_once
     def stored(self) -> Source:
-        """The file as it is stored. All but a very large one is held in memory."""
+        """The file as it is stored. It is held in memory, unless it is very large or a video."""
         assert isinstance(self._content, Source)
-        return self._content.loaded()
+        return self._content if has_video_name(self._content) else self._content.loaded()
 
     @_once
     def plain(self) -> Source:
-        """The file within, if it was sealed with age. A large one is decrypted as it is read."""
-        return unsealed(self.stored(), self._key).loaded()
+        """The file within, if it was sealed with age. A large one or a video is decrypted as read."""
+        return self._unsealed() if self.video() else self._unsealed().loaded()
+
+    @_once
+    def video(self) -> Video | None:
+        """None for any other kind of document."""
+        return Video(self._unsealed()) if self.is_file and is_video(self._unsealed()) else None
+
+    @_once
+    def scan(self) -> Scan | None:
+        """Of a video. The first time, this reads all of it."""
+        if not self.video():
+            return None
+        with explained(self.name):
+            self._scan = self._known_scan() or scan_video(self.stored(), self._key)
+        return self._scan
 
     def plain_content(self) -> Source | Photo:
         """`plain()`, or the Pillow image or array that was given."""
@@ -106,34 +133,59 @@ class Document:
 
     @_once
     def stored_hash(self) -> str:
-        return self.stored().digest()
+        scan = self._known_scan()
+        return (scan and scan.stored_hash) or self.stored().digest()
 
     @_once
     def content_hash(self) -> str:
         """Of the plain file, so that sealing it again does not change it."""
+        if scan := self._known_scan():
+            return scan.content_hash
         return self.stored_hash() if self.plain() is self.stored() else self.plain().digest()
 
     @_once
     def own_words(self) -> OwnWords:
         """What people have written into its metadata."""
+        if video := self.video():
+            return own_words_of(video.tags())
         return find_own_words(self.plain()) if self.is_file else OwnWords()
 
     @_once
     def metadata(self) -> Metadata:
         """What the file itself says. `documents.sidecars` adds its sidecars and its name."""
+        if video := self.video():
+            return metadata_of(video.tags())
         return read_metadata(self.plain()) if self.is_file else Metadata()
 
     def pages(self) -> int:
-        """How many parts it has."""
+        """How many parts it has. A video's are its chosen frames."""
+        if scan := self.scan():
+            return len(scan.outline.times)
         return self._opened().pages if self.is_file and not cipher_of(self.plain()) else 1
 
     def part(self, page: int = 1) -> "Part":
         return Part(self, page)
 
     def open_page(self, page: int) -> Opened:
+        if (video := self.video()) and (scan := self.scan()):
+            with explained(self.name):
+                return video.frame_at(scan.outline.time_of(page))
         first = self._opened()
         with self.lock, explained(self.name):
             return first.at_page(page)
+
+    @_once
+    def _unsealed(self) -> Source:
+        return unsealed(self.stored(), self._key)
+
+    def _known_scan(self) -> Scan | None:
+        """Without scanning: the one that was made, or the one that was given if it still holds."""
+        given, self._unchecked_scan = self._unchecked_scan, None
+        if given and given.is_of(self.stored()):
+            self._scan = given
+        elif given and given.content_hash == self._unsealed().digest():  # touched, or sealed again
+            self._scan = given._replace(stored_hash=None)
+        return self._scan
 
     @_once
     def _opened(self) -> Opened:
@@ -162,7 +214,7 @@ class Document:
 
 
 class Part:
-    """A photo, or one page of a document. It keeps what it has decoded, so let go of it soon."""
+    """A photo, a page or a frame. It keeps what it has decoded, so let go of it soon."""
 
     def __init__(self, document: Document, page: int) -> None:
         self.document, self.page = document, page

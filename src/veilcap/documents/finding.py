@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image
 
-from veilcap.ciphers import INPUT_SUFFIXES
+from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.optical import SealedField
 from veilcap.documents.document import Content
+from veilcap.documents.gathering import find_documents
+from veilcap.documents.videos import Scan
 from veilcap.media.decoding import Photo
-from veilcap.storage.finding import find_sources
 from veilcap.storage.sources import Source
 from veilcap.vault.locating import VaultLocator
 
@@ -27,18 +28,17 @@ class Item(NamedTuple):
     content: Content
     page: int = 1
     known: Mapping[str, Any] | None = None  # the results of steps that ran earlier, by their names
+    scan: Scan | None = None  # of a video, from an earlier pass
 
 
-def as_items(inputs: Inputs, key: object = None) -> list[Item]:
+def as_items(inputs: Inputs, key: CipherKey | None = None, videos: bool = True) -> list[Item]:
     """An item for each input, and for each file in a folder, or in a vault that `key` opens."""
     locator = VaultLocator(key)
     single = (str, os.PathLike, bytes, Image.Image, np.ndarray, SealedField)
     items: list[Item] = []
     for index, given in enumerate([inputs] if isinstance(inputs, single) else inputs):
         if isinstance(given, str | os.PathLike):
-            items += [
-                Item(s.name, s) for s in find_sources([given], INPUT_SUFFIXES, locator=locator)
-            ]
+            items += [Item(x.name, x) for x in find_documents(given, locator, key, videos)]
         else:
             items.append(Item(f"input {index}", given))
     return named_apart(items)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from veilcap.base.errors import VeilcapError
+from veilcap.documents.videos import Scan
 from veilcap.models.contract import AttentionMaps, Floats
 
 
@@ -42,6 +43,7 @@ class Outcome:
     content: str | None = None  # the hash of the plain file, with the page's number after the first
     pages: int = 1  # of the whole document
     is_secret: bool = False  # a key has opened the document, so its results are secret too
+    scan: Scan | None = None  # of a video, unless the item has brought an earlier one
 
     def portable(self) -> Self:
         """Without what only the process that holds the model can use, so that it can be pickled."""

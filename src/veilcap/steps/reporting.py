@@ -29,7 +29,12 @@ def reported(
         is_uncertain = "caption" in outcome.results and outcome.caption.uncertain
         if is_uncertain and names_doubts:
             log.info("uncertain: %s", outcome.name)
-        if outcome.pages > 1 and not takes_all_pages:
+        if outcome.scan and outcome.scan.outline.damage:
+            log.warning(
+                f"warning: {outcome.name}: {outcome.scan.outline.damage}. "
+                "What could be decoded is used."
+            )
+        if outcome.pages > 1 and not (takes_all_pages or outcome.scan):
             log.warning(
                 f"warning: {outcome.name}: only the first of its {outcome.pages:,} pages "
                 "is captioned. `veilcap index` takes them all."

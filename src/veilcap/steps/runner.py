@@ -10,6 +10,7 @@ from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.threads import prefetch
 from veilcap.documents.document import Content, Document, at_page
 from veilcap.documents.finding import Item
+from veilcap.documents.videos import Scan
 from veilcap.steps.batching import Ready, in_batches
 from veilcap.steps.contract import Prepared, Step
 from veilcap.steps.identical import Original, Originals
@@ -61,12 +62,12 @@ class Runner:
             return self._run_distinct(items)
         return self._run_each(items)
 
-    def open(self, name: str, content: Content) -> Document:
-        return Document(name, content, self._pipeline.key, self._pipeline.repair)
+    def open(self, name: str, content: Content, scan: Scan | None = None) -> Document:
+        return Document(name, content, self._pipeline.key, self._pipeline.repair, scan)
 
     def read(self, item: Item, document: Document | None = None) -> ReadPart:
         """`document` is the item's, if it is shared with other pages."""
-        document = document or self.open(item.name, item.content)
+        document = document or self.open(item.name, item.content, item.scan)
         part = document.part(item.page)
         prepared = {step.name: step.prepare(part) for step in self.steps}
         return ReadPart(_without_results(item, document), prepared)
@@ -153,19 +154,24 @@ class Runner:
             for item in pages:
                 if document is None or item.page == 1:
                     name = item.name.removesuffix(at_page("", item.page))
-                    document = self.open(name, item.content)
+                    document = self.open(name, item.content, item.scan)
                 yield item, document
 
 
 def _without_results(item: Item, document: Document) -> Outcome:
     """All that is known of a part before the steps run."""
     outcome = Outcome(
-        item.name, item.known or {}, pages=document.pages(), is_secret=document.is_secret
+        item.name,
+        item.known or {},
+        pages=document.pages(),
+        is_secret=document.is_secret,
+        scan=None if item.scan else document.scan(),
     )
     if not document.is_stored:
         return outcome
     content = at_page(document.content_hash(), item.page)
-    return replace(outcome, digest=document.stored_hash(), content=content)
+    digest = item.scan.stored_hash if item.scan else document.stored_hash()
+    return replace(outcome, digest=digest, content=content)
 
 
 def _lacks_original(found: _Found) -> bool:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from PIL.ExifTags import Base as Tag
 
+from veilcap.media.metadata.blocks import Blocks
 from veilcap.media.metadata.containers import blocks_of
 from veilcap.media.metadata.older_fields import exif_text, older_texts
 from veilcap.media.metadata.xmp_fields import EXIF, readable_packets
@@ -30,8 +31,12 @@ class OwnWords(NamedTuple):
 def find_own_words(source: Source) -> OwnWords:
     """In XMP, EXIF, IPTC, comments or a PNG's text. Damaged metadata fails no photo."""
     with blocks_of(source) as blocks:
-        texts = older_texts(blocks)
-        windows_title = exif_text(blocks, Tag.XPTitle).strip()  # Windows shows it as a description
+        return own_words_in(blocks)
+
+
+def own_words_in(blocks: Blocks) -> OwnWords:
+    texts = older_texts(blocks)
+    windows_title = exif_text(blocks, Tag.XPTitle).strip()  # Windows shows it as a description
     packet = next(readable_packets(blocks.xmp), None) or Packet(b"", "")
     older = {wanted.key: new_property(wanted, found) for wanted, found in texts.items()}
     # XMP has room for one description, so any further ones become its comment.

@@ -20,7 +20,7 @@ Packet: TypeAlias = "av.Packet[VideoStream]"  # one coded frame
 
 MAX_FRAME_PIXELS = 8192 * 4352  # 8K
 THREADS = min(os.cpu_count() or 1, 4)  # each holds frames of its own, and other files wait too
-_PIECE_BYTES, _REMOTE_PIECE_BYTES = 2**18, 2**22
+_PIECE_BYTES, _REMOTE_PIECE_BYTES = 2**19, 2**22
 _HEADER_PIECE_BYTES = 2**16
 _MOST_MISSING = 1.0  # seconds by which a whole track may fall short of its stated length
 
