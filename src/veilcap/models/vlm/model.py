@@ -3,7 +3,7 @@
 import hashlib
 import json
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +20,9 @@ CONFIG_FILE = "config.json"
 # Settings, tokenisers and weights. Neither code nor pickles are fetched or sent to a worker.
 _NEEDED = ["*.json", "*.jinja", "*.txt", "*.model", "*.safetensors"]
 _MOST_TOKENS = 256
+# These have no chat template, and caption only if they are given their task. By `model_type`.
+_TASKS = {"florence2": "<CAPTION>", "paligemma": "caption en", "instructblip": PROMPT}
+_OVERFLOW_IN_FP16 = ("gemma3", "gemma3n")
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class HubModel(CaptionModel):
 
     @cached_property
     def identity(self) -> str:
-        parts = [PROMPT, self.repository, self.commit]
+        parts = [self._task or PROMPT, self.repository, self.commit]
         for name in self.own_files():
             parts += [name, hub.sha256(self._files() / name)]
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
@@ -68,9 +71,28 @@ class HubModel(CaptionModel):
         if backend == "onnx" or precision == "int8":
             raise VeilcapError(f"{self.name}: runs on torch alone, in fp32, bf16 or fp16")
         runtime = Runtime.choose(device, "torch", precision)
+        if runtime.precision == "fp16" and self._family in _OVERFLOW_IN_FP16:
+            if precision == "fp16":
+                raise VeilcapError(f"{self.name}: writes nothing in fp16. Use bf16 or fp32.")
+            runtime = replace(runtime, precision="fp32")  # this device has no bf16
         from veilcap.models.vlm.engine import HubEngine  # this needs torch
 
-        return HubEngine(self.name, self._files(), runtime, PROMPT)
+        return HubEngine(self.name, self._files(), runtime, self._task)
+
+    @property
+    def _task(self) -> str | None:
+        return _TASKS.get(self._family)
+
+    @cached_property
+    def _family(self) -> str:
+        if self.folder:
+            file = self.folder / CONFIG_FILE
+        else:
+            file = hub.download(self.repository, CONFIG_FILE, self.commit)
+        try:
+            return str(json.loads(file.read_bytes())["model_type"])
+        except (ValueError, LookupError, TypeError):
+            return ""  # loading it tells what is wrong
 
     def _files(self) -> Path:
         return self.folder or hub.download_all(self.repository, self.commit, _NEEDED)
