@@ -5,7 +5,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 LOCK := --constraint "$(CURDIR)/constraints.txt"
 INSTALL := $(BIN)/python -m pip install $(LOCK)
 METADATA := pyproject.toml constraints.txt src/veilcap/__init__.py
-EXTRAS := dev,formats,ocr,private,ray,s3,torch
+EXTRAS := dev,formats,ocr,private,ray,s3,torch,video
 PACKAGES := age chromium firefox-esr iproute2 libimage-exiftool-perl openssl strace \
 	webkit2gtk-driver xvfb
 

@@ -170,6 +170,14 @@ def test_a_turned_video_is_upright(tmp_path, degrees, mirrored):
     assert difference(pixels, shown) < 12
 
 
+@pytest.mark.parametrize(("transfer", "white"), [(16, 0.58), (18, 0.75)], ids=["PQ", "HLG"])
+def test_hdr_is_mapped_so_that_white_is_not_grey(tmp_path, transfer, white):
+    paper = Image.new("RGB", SIZE, (round(255 * white),) * 3)
+    settings = {"pix_fmt": "yuv420p10le", "color_primaries": 9, "color_trc": transfer}
+    pixels = pixels_at(video_of(write_clip(tmp_path / "a.mp4", [paper], **settings)), 0)
+    assert 225 < pixels.mean() < 250
+
+
 def test_pixels_are_made_square(tmp_path):
     path = write_clip(tmp_path / "a.mp4", [scene(0)], sample_aspect_ratio=Fraction(3, 2))
     assert pixels_at(video_of(path), 0).shape == (108, 288, 3)

@@ -110,7 +110,7 @@ class Document:
 
     @_once
     def plain(self) -> Source:
-        """The file within, if it was sealed with age. A large one or a video is decrypted as read."""
+        """The file within, if age sealed it. A large one or a video is decrypted as it is read."""
         return self._unsealed() if self.video() else self._unsealed().loaded()
 
     @_once

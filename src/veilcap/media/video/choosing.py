@@ -26,7 +26,7 @@ _RESTING = 1.5  # a view that lasts this long was meant to be seen
 _PASSING = 3.0  # between the frames that are taken of briefer views
 _MEANT_SOFT = 5.0  # a blurred view that lasts this long shows mist or a sky
 
-_DIM = 48  # the highest level, of 255, in a brief view that is part of a fade
+_DIM = 64  # the highest level, of 255, in a brief view that is part of a fade
 _BLURRED = 0.15  # a sample's focus
 _BLURRED_BESIDE = 0.4  # as a share of the sharpness of the next or the previous view
 # As distances: see `Grid`.

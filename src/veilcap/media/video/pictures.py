@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from veilcap.media.formats.opened import Decoded, Opened, Sides
+from veilcap.media.tone_mapping import differs_from_srgb, tone_map
 
 # EXIF's numbers, by the display matrix (a, b, c, d), which moves (x, y) to (ax + cy, bx + dy).
 _ORIENTATIONS = {
@@ -59,6 +60,9 @@ def _image(frame: av.VideoFrame, size: Sides) -> Image.Image:
 
 
 def _srgb(frame: av.VideoFrame, size: Sides) -> NDArray[np.uint8]:
+    colours = frame.color_primaries, frame.color_trc
+    if differs_from_srgb(*colours):
+        return tone_map(to_rgb(frame, size, "rgb48le", VideoReformatter(), "BICUBIC"), *colours)
     return to_rgb(frame, size, "rgb24", VideoReformatter(), "BICUBIC")
 
 

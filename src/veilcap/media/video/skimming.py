@@ -5,7 +5,6 @@ before it, and one that holds a cut is nearly as large as a key frame.
 """
 
 from collections.abc import Iterator, Sequence
-from statistics import median
 from typing import NamedTuple
 
 import av
@@ -18,6 +17,7 @@ _PIXELS_PER_IDLE_BYTE = 8192  # so in 1080p, a packet of up to 253 bytes shows n
 _IDLE_SHARE = 0.02  # of its key frame's size, which an idle packet stays under too
 _BARE_BYTES = 150  # unless it is this small: little more than its headers
 _CUT_SHARE = 0.3  # of a key frame's size, which a packet with a cut reaches
+_CUT_FACTOR = 2.5  # and it is so many times as large as its neighbours
 _BRIEF_FRAME = 0.06  # seconds. Of such frames, those that no other builds on are skipped
 _MOST_HELD = 2**15  # idle packets that wait to see whether anything builds on them
 
@@ -95,11 +95,15 @@ def _needed(track: Track) -> Iterator["Packet | None"]:
     held: list[Packet] = []
     needed = 0  # how many of those lead up to the last one that shows something new
     has_gap = False  # before `key`
+    can_restart: bool | None = None  # at this video's key frames, once that has been tried
     idle_bytes = 0.0
     for packet in track.packets():
         if packet.is_keyframe:
             if key and _key_frames_suffice(track, key, held, packet):
                 needed = 0
+            if needed < len(held):
+                can_restart = track.stands_alone(packet) if can_restart is None else can_restart
+                needed = needed if can_restart else len(held)
             yield from held[:needed]
             if has_gap := needed < len(held):
                 yield None
@@ -130,8 +134,6 @@ def _key_frames_suffice(
     """Whether they are close, and nothing between them looks like a cut."""
     if not between or not 0 < track.time_of(last) - track.time_of(first) <= CLOSE_KEY_FRAMES:
         return False
-    sizes = [packet.size for packet in between]
-    usual, key_size = median(sizes), min(first.size, last.size)
-    if usual > key_size / 2:  # the picture changes fast, or these key frames are not whole ones
-        return False
-    return max(sizes) < max(_CUT_SHARE * key_size, 2 * usual)
+    sizes = sorted(packet.size for packet in between)
+    usual = sizes[(len(sizes) - 1) * 5 // 6]  # among the larger ones, on which the others build
+    return sizes[-1] < max(_CUT_SHARE * min(first.size, last.size), _CUT_FACTOR * usual)

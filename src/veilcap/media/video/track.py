@@ -4,11 +4,13 @@ import math
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NoReturn, TypeAlias
+from typing import NoReturn, TypeAlias, cast
 
 import av
 from av.container import InputContainer
 from av.stream import Disposition
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
 from veilcap.base.errors import FormatError, VeilcapError
@@ -58,6 +60,10 @@ def _refuse_reference(*_: object) -> NoReturn:
     raise VeilcapError("it refers to another file or address, which is never followed")
 
 
+def _limits() -> dict[str, str]:
+    return {"max_pixels": str(MAX_FRAME_PIXELS)}
+
+
 def _open(source: Source, file: _Bytes, options: dict[str, str]) -> InputContainer:
     container = container_of(source.read(HEAD_BYTES))
     if container is None:
@@ -67,7 +73,7 @@ def _open(source: Source, file: _Bytes, options: dict[str, str]) -> InputContain
             file,
             mode="r",
             format=container.demuxer,
-            options={"protocol_whitelist": "none", "max_pixels": str(MAX_FRAME_PIXELS), **options},
+            options={"protocol_whitelist": "none", **_limits(), **options},
             metadata_errors="replace",
             io_open=_refuse_reference,
         )
@@ -101,7 +107,7 @@ class Track:
         self.decoder = self.stream.codec_context
         if self.decoder.width * self.decoder.height > MAX_FRAME_PIXELS:
             raise self.too_large()
-        self.decoder.options = {"max_pixels": str(MAX_FRAME_PIXELS)}  # a later frame may be larger
+        self.decoder.options = _limits()  # a later frame may be larger
         self.decoder.thread_type = "AUTO"
         self.decoder.thread_count = THREADS
 
@@ -125,6 +131,8 @@ class Track:
     @property
     def stated_end(self) -> float | None:
         """Where the header says that the picture ends."""
+        if self._container.format.name == "avi":  # FFmpeg scales a cut one's duration down
+            return self.seconds(self.stream.frames)
         if self.stream.duration:
             return self.seconds((self.stream.start_time or 0) + self.stream.duration)
         # Matroska states the whole file's length, and the sound may last longer than the picture.
@@ -164,6 +172,17 @@ class Track:
             return []
         finally:
             self.decoder.flush_buffers()
+
+    def stands_alone(self, key_frame: Packet) -> bool:
+        """Whether it is a whole picture. Live streams renew theirs strip by strip instead."""
+        decoder = cast(VideoCodecContext, av.CodecContext.create(self.decoder.codec, "r"))
+        decoder.extradata, decoder.options = self.decoder.extradata, _limits()
+        decoder.width, decoder.height = self.decoder.width, self.decoder.height
+        try:
+            frames = decoder.decode(key_frame) + decoder.decode(None)
+        except av.FFmpegError:
+            return False
+        return any(frame.pict_type == PictureType.I for frame in frames)
 
     def seek(self, time: float) -> bool:
         """To a key frame at or before `time`. Some containers only come near, or cannot at all."""
