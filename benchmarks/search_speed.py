@@ -1,9 +1,10 @@
 """What an index costs, each as a ratio to something measured in the same run.
 
-    python benchmarks/search_speed.py COCO [--only NAME]...
+    python benchmarks/search_speed.py COCO [--only NAME]... [--earlier CHECKOUT]
 
 COCO is a data set of some hundred photos. The large indexes repeat its captions, and its embeddings
-with noise. A million take 2.5 GB of disk and 7 GB of memory. Exits 1 if a target is missed.
+with noise. A million take 2.5 GB of disk and 7 GB of memory. With `--earlier`, it also times a
+first search in a new process, against that checkout's. Exits 1 if a target is missed.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle
 from pathlib import Path
@@ -27,6 +29,7 @@ from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.index.database import Database
 from veilcap.index.vectors import pack
+from veilcap.index.words import update_words
 from veilcap.jobs.contract import Policy
 from veilcap.jobs.indexing import Indexing, IndexJob
 from veilcap.media.decoding import as_pixels
@@ -48,24 +51,75 @@ def run(*command):
 
 def fill(path, key, count, examples, embedder):
     """Returns the embeddings."""
-    real = embedder.embed_images([as_pixels(x.source, 224) for x in examples[:32]])
+    real = embedder.embed_images([as_pixels(x.source, 224) for x in examples[:16]])
     embeddings = np.random.default_rng(0).standard_normal((count, real.shape[1]), np.float32)
     embeddings *= 0.01
     for first, row in enumerate(real):
         embeddings[first :: len(real)] += row
     embeddings /= np.sqrt(np.einsum("ij,ij->i", embeddings, embeddings))[:, None]
-    captions = [caption for example in examples for caption in example.captions[1:]]
+    captions = [caption for example in examples for caption in example.captions[1:]][:2000]
     database = Database(path, key, create=True)
     database.put_on_disk()
     with closing(database), database.writing() as connection:
+        add = connection.execute
         for id, (caption, embedding) in enumerate(zip(cycle(captions), embeddings), 1):
-            name, add = f"{id}.jpg".encode(), connection.execute
             columns = "id, content, lineage, caption"
             add(f"INSERT INTO pictures ({columns}) VALUES (?1, ?1, ?1, ?2)", [id, caption])
-            add("INSERT INTO files VALUES (?, ?, ?, 0, '', ?, 1)", [id, name, name, id])
+            columns = "place, location, name, picture"
+            add(f"INSERT INTO files ({columns}) VALUES (?1, ?2, ?2, ?1)", [id, b"%d.jpg" % id])
             add("INSERT INTO embeddings VALUES (?, ?)", [id, pack(embedding)])
-            add("INSERT INTO words (rowid, caption) VALUES (?, ?)", [id, caption])
+            if id <= len(captions):
+                update_words(connection, id)
+        repeat_words(connection, count)
     return embeddings
+
+
+def repeat_words(connection, count):
+    """Quicker than `update_words`. A picture's rowid is that of the first, times its id."""
+    cursor = connection.execute("SELECT rowid AS id, * FROM words ORDER BY rowid")
+    columns, rows = [column[0] for column in cursor.description[1:]], cursor.fetchall()
+    query = f"INSERT INTO words (rowid, {', '.join(columns)}) VALUES (?{', ?' * len(columns)})"
+    later = zip(range(len(rows) + 1, count + 1), cycle(rows))
+    connection.executemany(query, ([rows[0][0] * id, *row[1:]] for id, row in later))
+
+
+def fill_alone(path, count, coco, key_file=None):
+    """For a process of its own, which may have imported an earlier veilcap."""
+    examples = read_dataset(Path(coco), options=ReadOptions(split="test")).examples
+    key = key_file and veilcap.AgeKey.load(key_file)
+    fill(Path(path), key, int(count), examples, Embedder.bundled().load("cpu"))
+
+
+def first_search(coco, earlier, scratch, count):
+    """Each side searches an index that it has written, with its code compiled as after pip."""
+    veilcap.AgeKey.generate().save(key := scratch / "my.key")
+    here = Path(__file__).absolute().parent
+    shared = os.environ | {"PYTHONPYCACHEPREFIX": str(scratch), "PYTHONDONTWRITEBYTECODE": ""}
+    script = "import sys, search_speed; search_speed.fill_alone(*sys.argv[1:])"
+
+    def python(checkout, *arguments):
+        paths = {"PYTHONPATH": os.pathsep.join(map(str, [checkout.absolute() / "src", here]))}
+        command = [sys.executable, *map(str, arguments)]
+        subprocess.run(command, check=True, capture_output=True, env=shared | paths)
+
+    for kind, keys in (("plain", []), ("encrypted", [key])):
+        sides = {here.parent: scratch / "now.db", earlier: scratch / "earlier.db"}
+        with ThreadPoolExecutor() as pool:
+            list(
+                pool.map(
+                    lambda x, k=keys: python(x[0], "-c", script, x[1], count, coco, *k),
+                    sides.items(),
+                )
+            )
+        search = "-m", "veilcap", "search", *(f"--key={x}" for x in keys)
+        rounds = [
+            [seconds(python, checkout, *search, index, "dog") for checkout, index in sides.items()]
+            for _ in range(3)
+        ]
+        label = f"A first search over {count:,} {kind}, against the earlier checkout"
+        yield label, *np.min(rounds, axis=0), 0, 0.334
+        for index in sides.values():
+            index.unlink()
 
 
 def querying(examples, scratch, count, most):
@@ -144,20 +198,29 @@ MEASURES = {
     "indexing": indexing,
     "again": again,
 }
+FIRST_SEARCHES = {"first": 100_000, "first-million": 1_000_000}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("coco", type=Path)
-    parser.add_argument("--only", action="append", choices=MEASURES)
-    args, missed = parser.parse_args(), False
+    parser.add_argument("--only", action="append", choices=[*MEASURES, *FIRST_SEARCHES])
+    parser.add_argument("--earlier", type=Path, metavar="CHECKOUT")
+    args, missed, measures = parser.parse_args(), False, dict(MEASURES)
+    for name, count in FIRST_SEARCHES.items():
+        if args.earlier:
+            measures[name] = lambda _, scratch, n=count: first_search(
+                args.coco, args.earlier, scratch, n
+            )
+        elif name in (args.only or ()):
+            parser.error(f"--only {name} needs --earlier")
     logging.disable()
     examples = read_dataset(args.coco, options=ReadOptions(split="test")).examples
     print(f"{describe_machine()}\n\n| Measure | Seconds | The other | Ratio | Target |")
     print("| --- | ---: | ---: | ---: | ---: |")
-    for name in args.only or MEASURES:
+    for name in args.only or measures:
         with tempfile.TemporaryDirectory() as scratch:
-            for label, one, other, least, most in MEASURES[name](examples, Path(scratch)):
+            for label, one, other, least, most in measures[name](examples, Path(scratch)):
                 missed |= not least <= one / other <= most
                 target = f"≥ {least}" if least else f"≤ {most}" if most < math.inf else ""
                 cells = f"{one:.3g} | {other:.3g} | {one / other:.2f} | {target}"

@@ -1,5 +1,7 @@
 """The table of commands, and the one place where errors become messages and exit codes."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -97,6 +99,7 @@ def main(args: list[str] | None = None) -> None:
 def run(program: typer.Typer, args: list[str] | None, name: str) -> None:
     """Exit 0: all done. 1: some inputs failed, and the rest are done. 2: nothing could be done."""
     forbid_core_dumps()
+    atexit.register(gc.freeze)  # or Python would walk every module's objects as it ends
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would give a file or a pipe its ANSI code page, which lacks most letters.
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"

@@ -10,7 +10,6 @@ from veilcap.index.connections import Connection
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES, from_blob, one_line
 from veilcap.index.words import update_words
-from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
 
 _HAS_FILES = "EXISTS (SELECT 1 FROM pictures JOIN files ON picture = id WHERE lineage = c.lineage)"
 
@@ -59,6 +58,8 @@ class Corrections:
 
     def store(self, captions: Mapping[int, str | None], expected: Mapping[int, str | None]) -> None:
         """By lineage: all of them or none. `expected` has the corrections that the caller saw."""
+        from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS  # which imports every metric
+
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         with self._database.writing() as connection:
             for lineage, caption in captions.items():

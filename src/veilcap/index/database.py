@@ -26,6 +26,7 @@ from veilcap.index.connections import (
 )
 from veilcap.index.keys import IndexKey, keys_file
 from veilcap.index.migrations import APPLICATION_ID, VERSION
+from veilcap.storage.places import identity
 
 
 class Database:
@@ -35,6 +36,8 @@ class Database:
         """With `create`, a missing index is an empty one in memory, until `put_on_disk`."""
         self.path, self._key, self._turn = path, key, threading.RLock()
         self._copied_at: tuple[int, int] | None = None
+        self._file_key: IndexKey | None = None
+        self._file_identity: object = None
         self.is_on_disk = not create or (path.exists() and path.stat().st_size > 0)
         self.is_encrypted, self.is_borrowed = key is not None, False
         with explained(path):
@@ -66,6 +69,19 @@ class Database:
             if self._copied_at and self._copied_at != self._stamp():
                 self._replace_connection(self._open_file())
             yield self._connection
+
+    @contextmanager
+    def reading_apart(self) -> Iterator[Connection]:
+        """A further connection, for a long read beside other threads. It sees what is committed."""
+        with self.reading():  # which opens a copied file again, if that has changed
+            is_the_file = self.is_on_disk and not self._copied_at
+            is_the_file = is_the_file and identity(self.path) == self._file_identity
+        if not is_the_file:  # the index is in memory, or its file was moved or replaced
+            with self.reading() as connection:
+                yield connection
+            return
+        with explained(self.path), closing(connect(self.path, self._file_key, "mode=ro")) as apart:
+            yield apart
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self.reading() as connection:
@@ -109,6 +125,7 @@ class Database:
 
     def _open_file(self, create: bool = False) -> Connection:
         key = key_of(self.path, self._key)
+        self._file_key, self._file_identity = key, identity(self.path)
         self.is_encrypted, self._copied_at = key is not None, None
         self.is_borrowed = key is not None and key.is_borrowed
         if not may_write(self.path):

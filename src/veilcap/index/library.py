@@ -8,12 +8,10 @@ from datetime import date
 from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
-from veilcap.documents.document import Document
-from veilcap.documents.finding import Inputs, as_items
 from veilcap.index.corrections import ConflictError as ConflictError
 from veilcap.index.corrections import Corrected, Corrections, Version
 from veilcap.index.database import Database
@@ -33,10 +31,12 @@ from veilcap.index.vectors import Floats, Vectors, unpack
 from veilcap.index.word_search import WordSearch
 from veilcap.media.decoding import Within, encode_picture
 from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
-from veilcap.steps.embedding import EmbeddingStep
 from veilcap.steps.pipeline import GivenKey, InputPipeline
-from veilcap.steps.runner import Runner
 from veilcap.storage.sources import Source
+
+# What opens pictures is imported where it is used, so that a search for words starts sooner.
+if TYPE_CHECKING:
+    from veilcap.documents.finding import Inputs
 
 # The least cosines of a hit, with words and with a picture. See benchmarks/search_quality.py.
 FITS, ALIKE = 0.085, 0.6
@@ -86,7 +86,7 @@ class Index:
         query: str | None = None,
         limit: int | None = 20,
         *,
-        like: Inputs | int | None = None,
+        like: "Inputs | int | None" = None,
         after: str | date | None = None,
         before: str | date | None = None,
         folder: StrPath | None = None,
@@ -117,7 +117,7 @@ class Index:
         self,
         query: str | None = None,
         *,
-        like: Inputs | int | None = None,
+        like: "Inputs | int | None" = None,
         after: str | date | None = None,
         before: str | date | None = None,
         folder: StrPath | None = None,
@@ -184,6 +184,8 @@ class Index:
 
     def picture(self, id: int, side: int = 1600) -> bytes:
         """A larger JPEG file; or the thumbnail, if no file with that content is within reach."""
+        from veilcap.documents.document import Document
+
         with suppress(VeilcapError):
             stored, _, _, page = self.originals.holding(self.entry(id).id)
             part = Document(stored.name, stored, self._pipeline.key).part(page)
@@ -243,7 +245,11 @@ class Index:
             self._loaded_embedder = self._loaded_embedder or self._embedder.load("cpu")
             return self._loaded_embedder
 
-    def _embedding_of(self, like: Inputs | int) -> Floats | None:
+    def _embedding_of(self, like: "Inputs | int") -> Floats | None:
+        from veilcap.documents.finding import as_items
+        from veilcap.steps.embedding import EmbeddingStep
+        from veilcap.steps.runner import Runner
+
         if isinstance(like, int):
             self.entry(like)
             rows = self.database.rows("SELECT vector FROM embeddings WHERE picture = ?", like)
@@ -294,7 +300,7 @@ class Index:
             ]
 
     def _find(
-        self, ranking: Ranking, query: str, terms: list[Term], like: Inputs | int | None
+        self, ranking: Ranking, query: str, terms: list[Term], like: "Inputs | int | None"
     ) -> Iterator[Ranked]:
         if like is None:
             return each_once(self._find_text(ranking, query, terms))
@@ -308,7 +314,9 @@ class Index:
     def _find_text(self, ranking: Ranking, query: str, terms: list[Term]) -> Iterator[Ranked]:
         if terms and all(term.kind is not Kind.WORD for term in terms):  # it has no look
             return ranking.by_words(terms, NO_COSINES)
-        cosines = self._vectors.cosines(self._embed_text(query))
+        with self._vectors.reading_new():  # the first query also loads the model
+            embedding = self._embed_text(query)
+        cosines = self._vectors.cosines(embedding)
         return chain(ranking.by_words(terms, cosines), ranking.by_meaning(terms, cosines, FITS))
 
 

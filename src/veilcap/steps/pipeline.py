@@ -16,7 +16,6 @@ from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.damage import Damage
 from veilcap.ciphers.optical import OpticalLens
 from veilcap.ciphers.regions import Regions
-from veilcap.datasets.regions import RegionFile
 
 GivenKey = CipherKey | StrPath | None  # a key or a lens, or its file
 
@@ -52,7 +51,11 @@ class InputPipeline:
             raise VeilcapError("--key and --lens both decrypt. Give one of them.")
         key, sealer = as_key(key), as_key(encrypt_with)
         lens = OPTICAL.load_lens(lens) if isinstance(lens, str | os.PathLike) else lens
-        key, parts = key or lens, None if regions is None else RegionFile(regions)
+        key, parts = key or lens, None
+        if regions is not None:
+            from veilcap.datasets.regions import RegionFile  # which imports every layout's reader
+
+            parts = RegionFile(regions)
         return cls(cast(ArrayKey, sealer), damage or Damage(), key, allow_other_key, parts, repair)
 
     @property

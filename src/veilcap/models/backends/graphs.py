@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 # Raise this when a change to exporting, quantising or a model's code alters a graph.
 GRAPH_VERSION = 1
+_CHECKSUM_BYTES = 16
 _exporting = threading.RLock()  # torch's exporter keeps global state
 
 Loaded = TypeVar("Loaded")
@@ -86,14 +87,14 @@ def prepared(
     load: Callable[[bytes, Path], Loaded],
 ) -> Loaded:
     """What `load` makes of cached bytes. Both functions get a path for weights that lie apart."""
-    from filelock import FileLock
+    from xxhash import xxh3_128  # every start reads all weights, and SHA-256 is ten times slower
 
-    key = json.dumps([GRAPH_VERSION, label, identity]).encode()
+    key = json.dumps([GRAPH_VERSION, "xxh3_128", label, identity]).encode()
     path = cache_folder("onnx") / f"{hashlib.sha256(key).hexdigest()[:32]}.onnx"
     weights = path.with_suffix(".data")
 
     def checksum(graph: bytes) -> bytes:
-        total = hashlib.sha256(graph)
+        total = xxh3_128(graph)
         with suppress(FileNotFoundError), weights.open("rb") as file:
             hashlib.file_digest(file, lambda: total)
         return total.digest()
@@ -102,13 +103,15 @@ def prepared(
         # The checksum comes last. ONNX Runtime would run damaged weights without a word.
         with suppress(Exception):  # missing, or written for another version of ONNX Runtime
             data = path.read_bytes()
-            if checksum(graph := data[:-32]) == data[-32:]:
+            if checksum(graph := data[:-_CHECKSUM_BYTES]) == data[-_CHECKSUM_BYTES:]:
                 del data
                 return load(graph, weights)
         return None
 
     if (loaded := stored()) is not None:
         return loaded
+    from filelock import FileLock
+
     with _exporting, FileLock(path.with_suffix(".lock")):
         if (loaded := stored()) is not None:
             return loaded

@@ -13,6 +13,7 @@ import numpy as np
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.media.decoding import Pixels, as_pixels, as_planes
+from veilcap.models.backends.graphs import prepared
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Floats
 from veilcap.models.hub import ENCODER_FILE
@@ -124,9 +125,14 @@ class LoadedEmbedder:
     def _tokenizer(self) -> Any:
         from sentencepiece import SentencePieceProcessor
 
-        with _fatal():
-            file = self._spec.snapshot.file("tokenizer.model", self._data)
-        return SentencePieceProcessor(str(file))
+        snapshot, name = self._spec.snapshot, "tokenizer.model"
+        with _fatal():  # kept beside the graphs, since the hub's client is slow to import
+            return prepared(
+                "tokenizer",
+                snapshot.files[name],
+                lambda _: snapshot.file(name, self._data).read_bytes(),
+                lambda model, _: SentencePieceProcessor(model_proto=model),
+            )
 
 
 def as_batch(pictures: Sequence[Pixels], size: int) -> Floats:
