@@ -8,6 +8,7 @@ import sys
 from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,6 +27,19 @@ _LITTER = re.compile(
     r"(?i)thumbs\.db|desktop\.ini|__macosx|\$recycle\.bin|recycler|system volume information"
     r"|@eadir|@tmp|[#@]recycle|#snapshot|@recently-snapshot|@__thumb|lost\+found|.*\.lrdata"
 )
+# The previews, edited copies and databases in the libraries of Apple's Photos, iPhoto, Aperture,
+# iMovie and Final Cut, and of Capture One. The originals lie in other folders of the library.
+_LIBRARY_CACHE = re.compile(
+    r"(?i)\.(photos?library|(migrated)?(photo|ap)library)/((scopes/[^/]+/)?resources"
+    r"|private|internal|database|thumbnails|previews|modified|data|data\.noindex)/$"
+    r"|\.(imovielibrary|fcpbundle)/[^/]+/(render files|analysis files|transcoded media)/$"
+    r"|(\.cocatalog|/captureone)/cache/$"
+)
+
+
+def _is_library_cache(top: Place, below: str) -> bool:
+    """Whether the folder `below`, which ends in a slash, is one. `top` itself is never left out."""
+    return _LIBRARY_CACHE.search(f"/{top.name}/{below}") is not None
 
 
 def is_litter(name: str, takes_hidden: bool = False, takes_placeholders: bool = False) -> bool:
@@ -69,6 +83,8 @@ def walk(
             is_link, below = entry.is_symlink(), f"{prefix}{entry.name}/"
             if not (_is_folder(entry) if is_link else entry.is_dir()):
                 names.append(prefix + entry.name)
+            elif not takes_hidden and _is_library_cache(top, below):
+                continue
             elif prefix.count("/") != depth and is_link:
                 waiting.append((below, Path(os.path.realpath(entry))))
             elif prefix.count("/") != depth:
@@ -129,7 +145,7 @@ def _find(place: Place, wanted: _Wanted) -> list[Source]:
     suffixes, takes_hidden, takes_placeholders, locator = wanted
 
     def picked(files: dict[str, Place]) -> list[Source]:
-        listed = _in_order(locator.opened(place, files), takes_hidden, takes_placeholders)
+        listed = _in_order(place, locator.opened(place, files), takes_hidden, takes_placeholders)
         return _pick((Source(x or place.name, file) for x, file in listed.items()), place, wanted)
 
     has_suffix = place.suffix and place.name.lower().endswith(tuple(suffixes - EVERY_FILE))
@@ -147,7 +163,7 @@ def names_under(folder: Place, depth: int | None = None) -> list[str]:
     """`walk` for any place. It warns of files that could not be listed."""
     if isinstance(folder, Path):
         return walk(folder, depth)
-    files = _in_order(_listing(folder.as_root()))
+    files = _in_order(folder, _listing(folder.as_root()))
     for name in [name for name, file in files.items() if _could_not_be_listed(file)]:
         try:
             Source(name, files.pop(name)).read()
@@ -161,13 +177,19 @@ def _listing(folder: Url) -> dict[str, Place]:
 
 
 def _in_order(
-    files: dict[str, Place], takes_hidden: bool = False, takes_placeholders: bool = False
+    top: Place,
+    files: dict[str, Place],
+    takes_hidden: bool = False,
+    takes_placeholders: bool = False,
 ) -> dict[str, Place]:
     """And without litter, which `walk` has left out already."""
 
     def has_litter(name: str) -> bool:
         parts = (part for part in name.split("/") if part not in (".", ".."))
-        return any(is_litter(part, takes_hidden, takes_placeholders) for part in parts)
+        if any(is_litter(part, takes_hidden, takes_placeholders) for part in parts):
+            return True
+        folders = accumulate(f"{part}/" for part in name.split("/")[:-1])
+        return not takes_hidden and any(_is_library_cache(top, below) for below in folders)
 
     if all(isinstance(file, Path) for file in files.values()):
         return files

@@ -2,6 +2,7 @@
 
 containers, boxes      find a format's blocks of metadata, without reading its pixels
 older_fields           EXIF, IPTC, comments, and a PNG's or a PDF's texts
+maker_dates            the private clocks of a few cameras
 xmp_fields             XMP
 dates, places, texts   give the values one form
 reading, record        choose among the fields, and among a file's several accounts

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 
-from PIL.ExifTags import GPS, IFD
+from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
 
 from veilcap.base.errors import VeilcapError
+from veilcap.media.metadata.maker_dates import reconyx_date
 from veilcap.media.metadata.spans import Span
 from veilcap.media.metadata.tiff_tags import Tags, Tiff
 
-_EVERY_TAG = range(2**16)
-_GPS_TAGS = range(GPS.GPSLatitudeRef, GPS.GPSLongitude + 1)
 _IPTC_RESOURCE = b"8BIM\x04\x04"  # among Photoshop's image resources
 _EXIF_START = b"Exif\0\0"
 _MOST_BLOCKS = 4  # of EXIF, and of XMP, so that a file cannot have one stretch read without end
@@ -40,6 +40,7 @@ class Blocks:
     iptc: bytes = b""
     named: dict[str, bytes] = field(default_factory=dict)  # a PNG's or PDF's texts, by their keys
     comments: list[bytes] = field(default_factory=list)  # of a JPEG, a GIF or a JPEG 2000
+    maker_date: datetime | None = None
     _exif_blocks: int = 0
 
     def add_xmp(self, span: Span) -> None:
@@ -55,24 +56,26 @@ class Blocks:
             if span.read(0, 5) == _EXIF_START[:5]:
                 span = span.part(len(_EXIF_START))
             tiff = Tiff(span)
-            main = tiff.directory(tiff.first, _EVERY_TAG)
+            main = tiff.directory(tiff.first)
 
-            def below(pointer: int, wanted: range) -> Tags:
+            def below(pointer: int) -> Tags:
                 offsets = main[pointer].numbers() if pointer in main else []
-                return tiff.directory(int(offsets[0]), wanted) if offsets else {}
+                return tiff.directory(int(offsets[0])) if offsets else {}
 
-            self.exif = main | below(IFD.Exif, _EVERY_TAG) | self.exif
-            self.gps = self.gps or below(IFD.GPSInfo, _GPS_TAGS)
+            self.exif = main | below(IFD.Exif) | self.exif
+            self.gps = self.gps or below(IFD.GPSInfo)
             if Tag.XMLPacket in main:
                 self.add_xmp(main[Tag.XMLPacket].stored)
             for tag in (Tag.IPTCNAA, Tag.ImageResources):
                 if tag in main:
                     self.add_iptc(main[tag].stored.read())
+            if Tag.MakerNote in self.exif:
+                self.maker_date = reconyx_date(self.exif[Tag.MakerNote].stored) or self.maker_date
 
     def add_gps(self, span: Span) -> None:
         """`span` is a TIFF structure whose first directory is the position's."""
         tiff = Tiff(span)
-        self.gps = tiff.directory(tiff.first, _GPS_TAGS)
+        self.gps = tiff.directory(tiff.first)
 
     def add_iptc(self, data: bytes) -> None:
         """`data` is IPTC itself, or Photoshop's resources."""

@@ -58,7 +58,7 @@ def _read_box(kind: bytes, box: Span, blocks: Blocks) -> None:
         for item_kind, item in islice(_items(box), _MOST_ITEMS):
             _read_box(item_kind, item, blocks)
     elif kind == b"jp2c":
-        _read_jp2_comments(box, blocks)
+        read_jp2_comments(box, blocks)
 
 
 def _unpacked(data: bytes) -> Span:
@@ -83,10 +83,12 @@ def _read_uuid(box: Span, blocks: Blocks) -> None:
                 blocks.add_gps(tiff)
 
 
-def _read_jp2_comments(stream: Span, blocks: Blocks) -> None:
+def read_jp2_comments(stream: Span, blocks: Blocks) -> None:
     at = 2
-    while (marker := stream.number(at, 2)) > 0xFF00 and marker != _JP2_FIRST_TILE:
-        length = stream.number(at + 2, 2)
+    for _ in range(_MOST_BOXES):
+        marker, length = stream.number(at, 2), stream.number(at + 2, 2)
+        if marker <= 0xFF00 or marker == _JP2_FIRST_TILE:
+            return
         if marker == _JP2_COMMENT:
             blocks.comments.append(stream.read(at + 6, length - 4))
         at += 2 + length

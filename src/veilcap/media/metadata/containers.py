@@ -1,33 +1,37 @@
 """Where each format keeps its EXIF, XMP and IPTC. The pixels between them are skipped."""
 
+import re
 import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from datetime import datetime, timedelta
-from itertools import islice
 
+from veilcap.base.errors import VeilcapError
 from veilcap.media.formats import pdf
 from veilcap.media.metadata.blocks import Blocks, despite_damage
-from veilcap.media.metadata.boxes import read_boxes
+from veilcap.media.metadata.boxes import read_boxes, read_jp2_comments
+from veilcap.media.metadata.maker_dates import ciff_date, flir_date, is_ciff, segment_date
 from veilcap.media.metadata.spans import MAX_BLOCK_BYTES, Span
 from veilcap.media.metadata.xmp_fields import packets_within
 from veilcap.storage.sources import Source
 
-_MOST_CHUNKS = 2**20
+_MOST_CHUNKS = 2**17
 _SEARCHED_BYTES = 2**21  # at each end of a file
 _XMP, _EXTENDED_XMP = b"http://ns.adobe.com/xap/1.0/\0", b"http://ns.adobe.com/xmp/extension/\0"
 _PHOTOSHOP = b"Photoshop 3.0\0"
 _APP1, _APP13, _COMMENT, _START_OF_SCAN, _END_OF_IMAGE = 0xE1, 0xED, 0xFE, 0xDA, 0xD9
+_OLDEST_CAMERAS = (0xE0, _APP1, 0xEC)  # the markers that they used
 _PANASONIC_PREVIEW = 0x2E  # a tag that holds a whole JPEG file
-_CIFF_DIRECTORIES, _CIFF_TIME = (0x28, 0x30), 0x180E
 
 
 @contextmanager
 def blocks_of(source: Source) -> Iterator[Blocks]:
     """The file stays open meanwhile, since a tag is read only when it is asked for."""
-    with source.open() as file:
-        yield _read_blocks(Span.of(file))
+    try:
+        with source.open() as file:
+            yield _read_blocks(Span.of(file))
+    except OSError as error:
+        raise VeilcapError(f"{source.name}: cannot be read ({error.strerror})") from error
 
 
 def _read_blocks(file: Span) -> Blocks:
@@ -44,13 +48,15 @@ def _read_blocks(file: Span) -> Blocks:
             _read_gif(file, blocks)
         elif head[4:8] in (b"ftyp", b"JXL ", b"jP  "):
             read_boxes(file, blocks)
+        elif head.startswith(b"\xff\x4f"):
+            read_jp2_comments(file, blocks)
         elif head.startswith(b"FUJIFILMCCD-RAW"):  # its metadata is that of its preview
             _read_jpeg(file.part(file.number(84, 4), file.number(88, 4)), blocks)
         elif head.startswith(b"\0MRM"):
             _read_minolta(file, blocks)
-        elif head[6:14] == b"HEAPCCDR":
-            _search_for_xmp(file, blocks)
-            _read_ciff(file.part(int.from_bytes(head[2:6], "little")), blocks)
+        elif is_ciff(head):
+            _search_for_xmp(_ends(file), blocks)
+            blocks.maker_date = ciff_date(file)
         elif head.startswith((b"II", b"MM")):
             blocks.add_exif(file)
             if head.startswith(b"IIU") and _PANASONIC_PREVIEW in blocks.exif:
@@ -61,8 +67,8 @@ def _read_blocks(file: Span) -> Blocks:
 
 
 def _read_jpeg(file: Span, blocks: Blocks) -> None:
-    resources, extended = [], {}
-    for marker, segment in islice(_jpeg_segments(file), _MOST_CHUNKS):
+    resources, extended, thermal = [], {}, []
+    for marker, segment in _jpeg_segments(file):
         head = segment.read(0, len(_EXTENDED_XMP))
         if marker == _COMMENT:
             blocks.comments.append(segment.read())
@@ -73,22 +79,30 @@ def _read_jpeg(file: Span, blocks: Blocks) -> None:
             blocks.add_exif(file.part(segment.start - file.start))
         elif marker == _APP1 and head.startswith(_XMP):
             blocks.add_xmp(segment.part(len(_XMP)))
+        elif marker == _APP1 and head.startswith(b"FLIR\0"):
+            thermal.append(segment.read(8))
         elif marker == _APP1 and head == _EXTENDED_XMP:
             piece = segment.part(len(head) + 32)  # after a digest: the whole length, and an offset
             if piece.number(0, 4) <= MAX_BLOCK_BYTES:
                 extended[piece.number(4, 4)] = piece.read(8)
+        elif marker in _OLDEST_CAMERAS and not blocks.maker_date:
+            with despite_damage():
+                blocks.maker_date = segment_date(segment)
     blocks.add_iptc(b"".join(resources))
     if extended:
         blocks.add_xmp(Span.of(b"".join(extended[offset] for offset in sorted(extended))))
+    if thermal:
+        blocks.maker_date = flir_date(Span.of(b"".join(thermal)))
 
 
 def _jpeg_segments(file: Span) -> Iterator[tuple[int, Span]]:
     at = 2
-    while len(head := file.read(at, 4)) == 4:
+    for _ in range(_MOST_CHUNKS):
+        if len(head := file.read(at, 4)) < 4:
+            return
         marker, length = head[1], int.from_bytes(head[2:])
         if head[0] != 0xFF or marker in (0, 0xFF):  # decoders pass over stray bytes, too
-            at += 1
-            yield 0, file.part(at, 0)
+            at += 1 + len(file.read(at + 1, 256).partition(b"\xff")[0])
         elif marker in (_START_OF_SCAN, _END_OF_IMAGE):
             return
         else:
@@ -101,7 +115,7 @@ def _read_png(file: Span, blocks: Blocks) -> None:
     for _ in range(_MOST_CHUNKS):
         length, kind = struct.unpack(">I4s", file.read(at, 8))
         chunk, at = file.part(at + 8, length), at + length + 12
-        if kind == b"IEND" or room <= 0:
+        if kind == b"IEND" or not kind.isalpha() or room <= 0:
             return
         if kind in (b"eXIf", b"exIf"):
             blocks.add_exif(chunk)
@@ -141,7 +155,7 @@ def _add_png_text(keyword: str, text: bytes, blocks: Blocks) -> None:
 
 def _read_webp(file: Span, blocks: Blocks) -> None:
     at = 12
-    for _ in range(_MOST_CHUNKS):
+    for _ in range(_MOST_CHUNKS):  # or until the file ends, which `struct` reports
         kind, length = struct.unpack("<4sI", file.read(at, 8))
         chunk, at = file.part(at + 8, length), at + 8 + length + length % 2
         if kind == b"EXIF":
@@ -152,7 +166,7 @@ def _read_webp(file: Span, blocks: Blocks) -> None:
 
 def _read_gif(file: Span, blocks: Blocks) -> None:
     """Its comments before the first picture, and its XMP, which is not cut into pieces."""
-    _search_for_xmp(file, blocks)
+    _search_for_xmp(_ends(file), blocks)
     flags = file.number(10, 1)
     at = 13 + (6 << (flags & 7) if flags & 0x80 else 0)  # past the palette
     while file.read(at, 1) == b"!" and at < _SEARCHED_BYTES:
@@ -174,36 +188,33 @@ def _read_minolta(file: Span, blocks: Blocks) -> None:
         at += 8 + length
 
 
-def _read_ciff(heap: Span, blocks: Blocks) -> None:
-    """Canon's CRW. A heap ends with the offset of its table, whose entries may be heaps again."""
-    heaps = [heap]
-    for heap in islice(heaps, 64):
-        table = heap.part(int.from_bytes(heap.read(heap.length - 4, 4), "little"))
-        count = min(int.from_bytes(table.read(0, 2), "little"), 256)
-        for tag, length, offset in struct.iter_unpack("<HII", table.read(2, 10 * count)):
-            if tag >> 8 in _CIFF_DIRECTORIES:
-                heaps.append(heap.part(offset, length))
-            elif tag == _CIFF_TIME:  # the camera's clock, in seconds since 1970
-                seconds = int.from_bytes(heap.read(offset, 4), "little")
-                clock = datetime(1970, 1, 1) + timedelta(seconds=seconds)
-                blocks.named["creation time"] = clock.isoformat().encode()
-
-
 def _read_pdf(file: Span, blocks: Blocks) -> None:
     import pypdfium2
 
     with pdf._LOCK, closing(pypdfium2.PdfDocument(file.file)) as document:
         for key, text in document.get_metadata_dict(skip_empty=True).items():
             blocks.named[key.lower()] = text.encode(errors="replace")
-    # PDFium does not give the document's XMP. The pictures on its pages may have packets too.
-    _search_for_xmp(file, blocks, b"http://ns.adobe.com/pdf/1.3/", b"application/pdf")
+    _search_for_xmp(_pdf_metadata_objects(_ends(file)), blocks)
 
 
-def _search_for_xmp(file: Span, blocks: Blocks, *signs: bytes) -> None:
+def _pdf_metadata_objects(data: bytes) -> bytes:
+    """PDFium does not give the document's XMP, and the pictures on its pages may have some too."""
+    objects = data.split(b"endobj")
+    catalogs = [x for x in objects if re.search(rb"/Type\s*/Catalog", x)]
+    if catalogs and (reference := re.search(rb"/Metadata\s+(\d{1,10})\s", catalogs[-1])):
+        sign = re.compile(rb"\s%b\s+\d+\s+obj" % reference[1])
+    else:  # the catalog is compressed, or far from the ends
+        sign = re.compile(rb"http://ns\.adobe\.com/pdf/1\.3/|application/pdf")
+    return b"".join(filter(sign.search, objects))
+
+
+def _ends(file: Span) -> bytes:
+    """Programs put XMP near the start or the end of a file."""
+    start = file.read(0, _SEARCHED_BYTES)
+    return start + file.read(max(file.length - _SEARCHED_BYTES, len(start)))
+
+
+def _search_for_xmp(data: bytes, blocks: Blocks) -> None:
     """XMP is made to be found so. The last packet counts, since an edit may leave older ones."""
-    tail = max(file.length - _SEARCHED_BYTES, 0)
-    for start in dict.fromkeys([tail, 0]):
-        for packet in reversed(packets_within(file.read(start, _SEARCHED_BYTES))):
-            if not signs or any(sign in packet for sign in signs):
-                blocks.add_xmp(Span.of(packet))
-                return
+    if packets := packets_within(data):
+        blocks.add_xmp(Span.of(packets[-1]))

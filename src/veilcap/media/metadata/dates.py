@@ -16,7 +16,8 @@ _MONTH_NAME = (
 _YEAR, _MONTH, _DAY = r"(?P<year>\d{4})", r"(?P<month>\d\d?)", r"(?P<day>\d\d?)"
 _COMPACT_DAY = rf"{_YEAR}(?P<month>\d\d)(?P<day>\d\d)"
 _HALF_DAY = r"(\W?(?P<half>[ap])m(?![a-z]))?"
-_TIME = rf"(?P<hour>\d\d?)[:.] ?(?P<minute>\d\d?)([:.] ?(?P<second>\d\d?))?{_HALF_DAY}"
+_TIME = r"(?P<hour>\d\d?)(?P<colon>[-:.]) ?(?P<minute>\d\d?)((?P=colon) ?(?P<second>\d\d?))?"
+_TIME += _HALF_DAY
 # "17 May 2024", "May 17, 2024", "May 2024", and 17.05.2024 or 05/17/2024.
 _YEAR_LAST = (
     rf"(?<!\d){_DAY}[ ._-]*{_MONTH_NAME}[ .,_-]*{_YEAR}",
@@ -31,6 +32,9 @@ _IN_A_FIELD = (
     rf"{_MONTH_NAME} +{_DAY} {_TIME} {_YEAR}",  # as C's `asctime` writes it
     *(rf"{day}(?!\d)([ ,]+{_TIME})?" for day in _YEAR_LAST),
 )
+_ANY_MARKS = re.compile(r"^(\d{4})\D(\d\d)\D(\d\d)\D(\d\d)\D(\d\d)[^-+\d](\d\d)")
+# Its start would pass for a date of which only the year is known.
+_DAMAGED = re.compile(r"\d{4}[-:\d]{0,4}[^-+:/.,T\d\s]\S*\d \d\d:")
 
 # A name's time needs its seconds, or a counter would pass for one.
 _NAMED_TIME = (
@@ -55,7 +59,10 @@ _LONGEST = 300  # characters that are looked at
 
 def parse_date(text: str) -> str | None:
     """A field's date, by the clock that it states. A time zone after it is not applied."""
-    for numbers in _matches(_IN_A_FIELD, text.strip("\0 \t\r\n")):
+    text = _ANY_MARKS.sub(r"\1-\2-\3 \4:\5:\6", text[:_LONGEST].strip("\0 \t\r\n"))
+    if _DAMAGED.match(text):
+        return None
+    for numbers in _matches(_IN_A_FIELD, text):
         if found := _valid_part(numbers):
             return None if found in _UNSET_CLOCKS else found
     return None
@@ -85,7 +92,7 @@ def is_same_moment(first: str | None, second: str | None) -> bool:
 def _matches(patterns: Sequence[str], text: str) -> Iterator[list[int]]:
     """The year, month, day, hour, minute and second of each, as far as they are stated."""
     for pattern in patterns:
-        for match in re.finditer(pattern, text[:_LONGEST], re.IGNORECASE):
+        for match in re.finditer(pattern, text, re.IGNORECASE):
             yield _numbers(match)
 
 

@@ -64,8 +64,9 @@ _WINDOWS_TAGS = (Tag.XPComment, Tag.XPSubject, Tag.XPTitle, Tag.XPKeywords, Tag.
 _IPTC_CREATED, _IPTC_DIGITIZED = (55, 60), (62, 63)  # each a day, and a time
 _NAMED_DATES: dict[str, DateKind] = {
     "creation time": "taken",
+    "creationtime": "taken",
     "creationdate": "digitized",
-    "create-date": "digitized",
+    "create-date": "modified",
     "moddate": "modified",
 }
 
@@ -88,6 +89,7 @@ def older_dates(blocks: Blocks) -> Iterator[tuple[DateKind, str]]:
         return decoded(datasets.get(day, b"") + b" " + datasets.get(time, b""))
 
     yield "taken", iptc(*_IPTC_CREATED)
+    yield "taken", str(blocks.maker_date or "")
     yield "digitized", iptc(*_IPTC_DIGITIZED)
     for key, kind in _NAMED_DATES.items():
         yield kind, decoded(blocks.named.get(key, b""))

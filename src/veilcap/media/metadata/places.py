@@ -65,7 +65,8 @@ def parse_iso_6709(text: str) -> Position | None:
         parts[-1] += fraction or ""
         return degrees(map(float, parts)) * (-1 if sign == "-" else 1)
 
-    return position_of(angle(*match.group(1, 2, 3), 2), angle(*match.group(4, 5, 6), 3))
+    latitude = angle(match[1], match[2], match[3], width=2)
+    return position_of(latitude, angle(match[4], match[5], match[6], width=3))
 
 
 def join_place(names: Iterable[str]) -> str | None:

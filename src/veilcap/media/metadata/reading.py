@@ -108,16 +108,18 @@ def _from_blocks(blocks: Blocks, packets: Iterable[Packet]) -> Metadata:
         place=_place(named if any(named) else xmp.location(properties), position),
     )
     dates = [*exif_dates(blocks), *xmp.xmp_dates(properties), *older_dates(blocks)]
-    return merged([words, *(_dated(kind, text) for kind, text in dates if text.strip())])
+    return merged([words, *_dated(dates)])
 
 
 def _first(texts: Iterable[str]) -> str | None:
     return next(filter(None, map(own_text, texts)), None)
 
 
-def _dated(kind: DateKind, text: str) -> Metadata:
-    taken = parse_date(text)
-    return Metadata(taken=taken, date_kind=kind) if taken else Metadata()
+def _dated(fields: Iterable[tuple[DateKind, str]]) -> list[Metadata]:
+    """Without a bare day whose time is in another field, as when XMP has half of IPTC's date."""
+    dates = [(kind, date) for kind, text in fields if text.strip() and (date := parse_date(text))]
+    timed_days = {(kind, date.partition("T")[0]) for kind, date in dates if "T" in date}
+    return [Metadata(taken=x, date_kind=kind) for kind, x in dates if (kind, x) not in timed_days]
 
 
 def _rating(texts: Sequence[str]) -> int | None:

@@ -1,7 +1,7 @@
 """What is known of a file, and which of several accounts of it counts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Literal, Self
 
 from veilcap.media.metadata.dates import is_same_moment
@@ -26,8 +26,8 @@ class Metadata:
 
     def to_json(self) -> dict[str, Any]:
         """For `json.dumps`. Fields that say nothing are left out."""
-        defaults = asdict(type(self)())
-        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+        values = ((field, getattr(self, field.name)) for field in fields(self))
+        return {field.name: value for field, value in values if value != field.default}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -37,10 +37,10 @@ class Metadata:
 
 def merged(accounts: Sequence[Metadata]) -> Metadata:
     """Each field from the first account that has it. But a better kind of date always wins."""
-    fields: dict[str, Any] = {}
+    stated: dict[str, Any] = {}
     for account in reversed(accounts):
-        fields |= account.to_json()
-    together = Metadata.from_json(fields)
+        stated |= account.to_json()
+    together = Metadata.from_json(stated)
     dated = sorted((x for x in accounts if x.taken), key=lambda x: _DATE_RANKS[x.date_kind])
     if not dated:
         return together

@@ -5,7 +5,6 @@ a writer has declared as numbers.
 """
 
 import struct
-from collections.abc import Container
 from typing import NamedTuple
 
 from veilcap.media.metadata.spans import MAX_BLOCK_BYTES, Span
@@ -45,7 +44,7 @@ class Tiff:
         self._inline_bytes = 8 if is_big else 4
         (self.first,) = struct.unpack_from(self._endian + ("8xQ" if is_big else "4xL"), head)
 
-    def directory(self, offset: int, wanted: Container[int]) -> Tags:
+    def directory(self, offset: int) -> Tags:
         """No value is read yet. A directory that is cut short gives the entries that it has."""
         if len(head := self._span.read(offset, self._count.size)) < self._count.size:
             return {}
@@ -54,7 +53,7 @@ class Tiff:
         data, tags = table.read(), {}
         for at in range(0, len(data) - size + 1, size):
             tag, kind, items, pointer = self._entry.unpack_from(data, at)
-            if tag not in wanted or kind not in _FORMATS:
+            if kind not in _FORMATS:
                 continue
             length = items * struct.calcsize(self._endian + _FORMATS[kind])
             if length <= self._inline_bytes:

@@ -50,6 +50,7 @@ _PEOPLE = {
 }
 _LOCATIONS = (f"{_IPTC_EXTENSION}LocationShown", f"{_IPTC_EXTENSION}LocationCreated")
 _LOCATION_FIELDS = ("Sublocation", "City", "ProvinceState", "CountryName")
+_MOST_TAGS = 100_000  # of a packet that is parsed
 _ROOT = re.compile(rb"<(/?)x:x[am]pmeta\b")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
@@ -67,9 +68,17 @@ def packets_within(data: bytes) -> list[bytes]:
 
 def readable_packets(stored: Iterable[bytes]) -> Iterator[Packet]:
     """Programs leave stray bytes around a packet and within it, so each is also tried without."""
-    for data in stored:
+    for data in map(_without_ancestors, stored):
+        if data.count(b"<") > _MOST_TAGS:
+            continue
         if packet := _parsed(data) or _parsed(_without_stray_bytes(data)):
             yield packet
+
+
+def _without_ancestors(data: bytes) -> bytes:
+    """Photoshop lists every document that was ever pasted in, which can grow to megabytes."""
+    before, _, rest = data.partition(b"<photoshop:DocumentAncestors>")
+    return before + rest.partition(b"</photoshop:DocumentAncestors>")[2]
 
 
 def _parsed(data: bytes) -> Packet | None:
@@ -96,7 +105,7 @@ def values(element: Element | None) -> list[str]:
 
 def xmp_dates(properties: Properties) -> Iterator[tuple[DateKind, str]]:
     for key, kind in _DATES.items():
-        for text in values(properties.get(key)):
+        for text in values(properties.get(key))[:1]:
             yield kind, text
 
 

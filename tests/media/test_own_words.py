@@ -1,19 +1,14 @@
 """People's words in each format: ExifTool writes them, and reads what a sidecar would repeat."""
 
 import json
-import struct
-import subprocess
 
 import numpy as np
 import pytest
-import tifffile
-from PIL import Image
-from programs import program
+from tagged import box, exiftool, photo
 
 from veilcap.media.metadata import OwnWords, find_own_words, read_metadata
 from veilcap.storage.sources import Source
 
-PIXELS = np.full((64, 64, 3), 99, np.uint8)
 CANON = bytes.fromhex("85c0b687820f11e08111f4ce462b6a48")
 FIELDS = {
     "XMP": ["XMP-dc:Description=Łódź", "XMP-dc:Subject=quay", "XMP-dc:Subject=été"],
@@ -25,27 +20,6 @@ FIELDS["IPTC"] += ["IPTC:Keywords=quay", "IPTC:Keywords=été"]
 CASES = [(x, "XMP") for x in ("gif", "jp2")]
 CASES += [(x, y) for x in ("heic", "avif", "jxl", "webp") for y in ("XMP", "EXIF")]
 CASES += [(x, y) for x in ("jpg", "png", "tif", "dng") for y in FIELDS]
-
-
-def exiftool(*arguments):
-    return subprocess.check_output([program("exiftool"), *map(str, arguments)], text=True)
-
-
-def photo(folder, suffix, fields):
-    file = folder / f"a.{suffix}"
-    if suffix == "heic":
-        pytest.importorskip("pillow_heif").from_pillow(Image.fromarray(PIXELS)).save(file)
-    elif suffix == "jxl":
-        encode = pytest.importorskip("imagecodecs").jpegxl_encode
-        file.write_bytes(encode(PIXELS, usecontainer=True, effort=1))
-    elif suffix == "dng":  # which Pillow cannot open
-        version = [(50706, "B", 4, (1, 4, 0, 0))]
-        sensor = PIXELS[..., 0].astype("u2")
-        tifffile.imwrite(file, sensor, photometric="cfa", extratags=version, metadata=None)
-    else:
-        Image.fromarray(PIXELS).save(file)
-    exiftool("-q", "-m", "-overwrite_original", *(f"-{x}" for x in fields), file)
-    return file.read_bytes()
 
 
 def own_words(data):
@@ -63,10 +37,6 @@ def assert_found(data, folder):
 @pytest.mark.parametrize(("suffix", "kind"), CASES)
 def test_words_are_found_in_each_format(tmp_path, suffix, kind):
     assert_found(photo(tmp_path, suffix, FIELDS[kind]), tmp_path)
-
-
-def box(kind, content):
-    return struct.pack(">I", len(content) + 8) + kind + content
 
 
 @pytest.mark.parametrize(("kind", "name"), [("XMP", b"xml "), ("EXIF", b"Exif")])
