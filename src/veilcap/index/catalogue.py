@@ -12,6 +12,7 @@ import numpy as np
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.document import Document, at_page
+from veilcap.documents.videos import Scan
 from veilcap.index.connections import Connection
 from veilcap.index.corrections import erase
 from veilcap.index.database import Database
@@ -19,6 +20,7 @@ from veilcap.index.entries import FILES, as_blob, from_blob
 from veilcap.index.hashes import Kind, add_hash, content_hash
 from veilcap.index.lineages import Successions, lineage_of, reattach
 from veilcap.index.results import store_results
+from veilcap.index.videos import store_outline, typical_time
 from veilcap.index.words import drop_file_words, update_file_words
 from veilcap.media.decoding import Within, as_pixels, encode_picture
 from veilcap.media.signature import turns
@@ -45,6 +47,8 @@ class File(NamedTuple):
     source: Source
     page: int = 1
     time: float | None = None  # seconds into a video
+    scan: Scan | None = None  # of the video, once the index has it
+    is_described: bool = True  # of a shot's frames, only one gets a caption and has its text read
 
     @classmethod
     def of(cls, name: str, source: Source) -> Self:
@@ -56,6 +60,18 @@ class File(NamedTuple):
     def at(self, page: int) -> Self:
         place, name = at_page(self.place, page), at_page(self.name, page)
         return self._replace(place=place, name=name, page=page)
+
+    def later_parts(self, pages: int) -> list[Self]:
+        """A document's pages after the first, or a video's frames."""
+        parts = [self.at(page) for page in range(2, pages + 1)]
+        if self.scan is None:
+            return parts
+        outline = self.scan.outline
+        described = outline.described_pages()
+        return [
+            x._replace(time=outline.time_of(x.page), is_described=x.page in described)
+            for x in parts
+        ]
 
 
 class Known(NamedTuple):
@@ -85,6 +101,7 @@ class Finding(NamedTuple):
     content: str
     pages: int
     results: Mapping[str, Any]
+    scan: Scan | None = None  # if it begins a video
 
 
 class Catalogue:
@@ -125,9 +142,11 @@ class Catalogue:
     def add(self, findings: Sequence[Finding], steps: Mapping[str, str]) -> None:
         """Files that are new or have changed. `steps` has the identities of those that ran."""
         with self.database.writing() as connection:
-            for file, content, pages, results in findings:
+            for file, content, pages, results, scan in findings:
                 known = self.picture_with(content)
                 picture = known or _add_picture(connection, content, pages)
+                if scan and file.page == 1 and not known:
+                    store_outline(connection, picture, scan.outline)
                 store_results(connection, picture, results, steps)
                 self._place(connection, [(file, picture)], are_new=known is None)
 
@@ -216,12 +235,20 @@ def _drop_origins(connection: Connection, file: File, picture: int, locator: Loc
 def _add_file(connection: Connection, file: File, picture: int) -> None:
     """A place keeps its first name, so that old exports still mean the same files."""
     run = connection.execute
-    about = file.fingerprint.size, file.fingerprint.stamp, picture, file.time
+    time = typical_time(connection, picture) if file.page == 1 else file.time
+    about = file.fingerprint.size, file.fingerprint.stamp, picture, time
     query = "UPDATE files SET size = ?, stamp = ?, picture = ?, time = ? WHERE place = ?"
     if run(query, [*about, file.place]).rowcount:
         pages = "(SELECT pages FROM pictures WHERE id = ?2)"  # it may have had more
         later = "place BETWEEN ?1 || '#' AND ?1 || '$'"
         run(f"DELETE FROM files WHERE {later} AND page > {pages}", [file.place, picture])
+        # If it was only touched, its later pages are current too, and need no hashing to be shown.
+        same = "(SELECT substr(content, 1, 64) FROM pictures WHERE id = {})"
+        run(
+            f"UPDATE files SET size = ?3, stamp = ?4 WHERE {later} "
+            f"AND {same.format('files.picture')} = {same.format('?2')}",
+            [file.place, picture, file.fingerprint.size, file.fingerprint.stamp],
+        )
         return
     # The file's own date serves until its sidecars have been read.
     [(taken,)] = run("SELECT taken FROM pictures WHERE id = ?", [picture])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
-from veilcap.index.entries import COLUMNS, FILES, Hit, from_blob
+from veilcap.index.entries import COLUMNS, FILES, NO_LATER_FRAME, Hit, from_blob
 from veilcap.index.hashes import Kind, caption_hash, content_hash, lineages_with
 
 
@@ -30,10 +30,11 @@ class Captions(NamedTuple):
 
 
 def exported(database: Database) -> Iterator[Exported]:
-    """Every file, in the order of their names."""
+    """Every file, in the order of their names. Of a video's later frames, those with captions."""
     # The hash lies in bytes 9 to 16 of a signature, whose rest is large.
     pixels = "(SELECT substr(signature, 9, 8) FROM signatures WHERE picture = id)"
     query = f"SELECT location, page, lineage, {pixels}, {COLUMNS} FROM {FILES}"
+    query += f" WHERE {NO_LATER_FRAME} OR coalesce(correction, caption) NOT NULL"
     for location, page, lineage, digest, *row in database.rows(f"{query} ORDER BY name"):
         hit = Hit.of(tuple(row))
         picture_hash = digest.hex() if digest else content_hash(hit.content)

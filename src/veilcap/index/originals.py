@@ -6,8 +6,11 @@ from typing import NamedTuple
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers import unsealed
 from veilcap.ciphers.contract import CipherKey
+from veilcap.documents.document import Document, Part
+from veilcap.documents.videos import Scan
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES, Hit, as_blob, from_blob
+from veilcap.index.videos import outline_of
 from veilcap.storage.sources import Source
 from veilcap.vault.locating import VaultLocator
 
@@ -32,6 +35,13 @@ class Originals:
     def of(self, hit: Hit) -> Original:
         """That very file, and not a copy, which may have other sidecars."""
         return self._find("name = ?", as_blob(hit.file), f"{hit.file}: is not in the index")
+
+    def part(self, picture: int) -> Part:
+        """The photo, page or frame itself. A video is not scanned again for it."""
+        stored, _, sha256, page = self.holding(picture)
+        outline = outline_of(self._database, sha256)
+        scan = Scan(outline, sha256, stored.fingerprint_now()) if outline else None
+        return Document(stored.name, stored, self._key, scan=scan).part(page)
 
     def _find(self, which: str, value: object, if_none: str) -> Original:
         query = f"SELECT name, location, size, stamp, content, page FROM {FILES} WHERE {which}"

@@ -12,6 +12,7 @@ from veilcap.index.database import Database
 from veilcap.index.entries import COLUMNS, FILES, Hit
 from veilcap.index.query import Kind, Term
 from veilcap.index.vectors import Cosines
+from veilcap.index.videos import for_its_video
 from veilcap.index.word_search import NUMBER_MASK, Keys, WordSearch
 from veilcap.index.words import NUMBER_BITS, snippet
 
@@ -61,12 +62,13 @@ class Ranking:
     def with_snippets(self, found: Iterable[Ranked], terms: list[Term]) -> list[Hit]:
         expression = " OR ".join(term.forgiving for term in terms)
         with self._database.reading() as connection:
-            return [
+            hits = [
                 replace(hit, snippet=snippet(connection, key, hit, expression))
                 if hit.matched == "words"
                 else hit
                 for hit, key in found
             ]
+        return [for_its_video(self._database, hit) for hit in hits]
 
     def _among(self, keys: Keys, fitting: Cosines) -> Iterator[Ranked]:
         keys = keys[np.isin(keys >> NUMBER_BITS, fitting.pictures)]

@@ -38,7 +38,7 @@ class Video:
     """A plain video, or one that is decrypted as it is read. Threads may share it."""
 
     def __init__(self, source: Source) -> None:
-        require_video(source.name)
+        require_video(f"{source.name}: is a video, and reading it")
         self._source = source
         # Each thread takes its frames in order. With one position for all, they would undo each
         # other's progress from the key frame.

@@ -52,5 +52,5 @@ def reads_videos() -> bool:
     return find_spec("av") is not None
 
 
-def require_video(name: str) -> None:
-    require("video", f"{name}: is a video, and reading it", "av")
+def require_video(purpose: str) -> None:
+    require("video", purpose, "av")

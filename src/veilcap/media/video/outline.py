@@ -29,8 +29,10 @@ class Outline(NamedTuple):
 
     def describing_page(self, page: int) -> int:
         """The one that stands for the shot in which `page` lies."""
+        if any(shot.page == page for shot in self.shots):
+            return page
         time = self.time_of(page)
-        return next((x.page for x in reversed(self.shots) if x.start <= time), page)
+        return next((x.page for x in reversed(self.shots) if x.start <= time), 1)
 
     def to_json(self) -> str:
         return json.dumps(self._asdict())
