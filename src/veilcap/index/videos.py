@@ -12,7 +12,9 @@ _OF_PICTURE = "FROM results WHERE step = 'outline' AND picture"
 
 
 def store_outline(connection: Connection, picture: int, outline: Outline) -> None:
-    connection.execute("REPLACE INTO results VALUES (?, 'outline', ?)", [picture, outline.to_json()])
+    connection.execute(
+        "REPLACE INTO results VALUES (?, 'outline', ?)", [picture, outline.to_json()]
+    )
 
 
 def typical_time(connection: Connection, picture: int) -> float | None:

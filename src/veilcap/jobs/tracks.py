@@ -76,7 +76,9 @@ class Tracks(FilePerInput[Captioning]):
         if work.known:
             return False
         require_same(task.output.name, record.get("settings", {}), work.settings)
-        return record.get("input") == Document(task.source.name, task.source, work.key).content_hash()
+        return (
+            record.get("input") == Document(task.source.name, task.source, work.key).content_hash()
+        )
 
     def _replaceable(self, work: Captioning, task: Task) -> dict[str, Any] | None:
         """Its record, unless it holds a person's words that nothing else is known to have."""

@@ -31,6 +31,12 @@ class Captioned(BaseModel):
     pages: int = Field(
         1, description="Only of a document that has several. The first is captioned."
     )
+    time: float | None = Field(
+        None, description="Only of a video: the time of the captioned frame, in seconds."
+    )
+    warning: str | None = Field(
+        None, description="Only of a video that is cut short or damaged, and was used in part."
+    )
     attention: list[AttentionMap] | None = Field(
         None, description="Only if it was asked for, and the model has attention."
     )

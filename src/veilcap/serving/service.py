@@ -14,8 +14,11 @@ import numpy as np
 from veilcap.base.errors import VeilcapError, WrongKeyError
 from veilcap.ciphers import INPUT_SUFFIXES, OPTICAL, cipher_of, unsealed
 from veilcap.ciphers.damage import Damage
+from veilcap.documents.document import Document
 from veilcap.documents.finding import Item
+from veilcap.documents.gathering import VIDEO_SUFFIXES
 from veilcap.media.decoding import Pixels, Size, Within, encode_picture, read_extent, read_photo
+from veilcap.media.video.containers import reads_videos
 from veilcap.models.contract import AttentionMaps
 from veilcap.serving.answers import AttentionMap, Captioned, Demonstration, ModelFacts
 from veilcap.serving.batching import Batcher
@@ -30,6 +33,7 @@ from veilcap.storage.sources import Source
 log = logging.getLogger(__name__)
 
 _NAME = "the upload"  # the service is never told a file's name
+_PHOTOS_IN_A_VIDEO = 512  # of the largest size: about 9 minutes of 1080p at 30 frames a second
 _PREVIEW = Within(768)
 
 
@@ -68,7 +72,7 @@ class Service:
             accepts=self._accepts,
             max_upload_bytes=self.limits.upload_bytes,
             max_pixels=self.limits.pixels,
-            suffixes=sorted(INPUT_SUFFIXES),
+            suffixes=sorted(INPUT_SUFFIXES | VIDEO_SUFFIXES if reads_videos() else INPUT_SUFFIXES),
             library=library,
         )
 
@@ -78,7 +82,11 @@ class Service:
         answer = Captioned(caption=found.caption or "", confidence=round(found.confidence or 0, 4))
         if found.uncertain:
             answer.uncertain = True
-        if outcome.pages > 1:
+        if outcome.scan:
+            answer.time = outcome.scan.outline.time_of(1)
+            if damage := outcome.scan.outline.damage:
+                answer.warning = f"{_NAME} {damage}"
+        elif outcome.pages > 1:
             answer.pages = outcome.pages
         if found.text is not None:
             answer.text = found.text
@@ -109,7 +117,12 @@ class Service:
         if cipher_of(Source.holding(_NAME, upload)):
             raise VeilcapError(f"{_NAME}: is a ciphertext already, and this takes a photo")
         with self._room_for(upload):
-            return read_photo(upload, _NAME, size)
+            document = Document(_NAME, upload)
+            return (
+                document.part().pixels(size)
+                if document.video()
+                else read_photo(upload, _NAME, size)
+            )
 
     def _read(self, upload: bytes | Pixels) -> ReadPart:
         try:
@@ -139,6 +152,13 @@ class Service:
         """A ciphertext's memory is bound by its size. A photo's is not."""
         if not isinstance(upload, bytes) or cipher_of(Source.holding(_NAME, upload)):
             return nullcontext()
+        if video := Document(_NAME, upload).video():
+            most = self.limits.pixels * _PHOTOS_IN_A_VIDEO
+            if video.has_more_pixels(most):
+                raise TooManyPixelsError(
+                    f"{_NAME}: its frames together are past the service's limit of {most:,} pixels"
+                )
+            return self._large_photo  # its decoder holds several frames
         height, width, _ = read_extent(Source.holding(_NAME, upload))
         if (pixels := height * width) > self.limits.pixels:
             raise TooManyPixelsError(

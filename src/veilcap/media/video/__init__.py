@@ -1,6 +1,7 @@
 """Videos, through PyAV. It is imported only once a video is read, and need not be installed."""
 
 import threading
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from veilcap.base.errors import FatalError, VeilcapError
@@ -49,6 +50,14 @@ class Video:
         from veilcap.media.video.choosing import scan
 
         return scan(self._source)
+
+    def has_more_pixels(self, limit: int) -> bool:
+        """In all its frames together. They are counted, since a header may understate them."""
+        from veilcap.media.video.track import Track
+
+        track = Track(self._source)
+        most_frames = limit // max(track.decoder.width * track.decoder.height, 1)
+        return next(islice(track.packets(), most_frames, None), None) is not None
 
     def tags(self) -> "Tags":
         from veilcap.media.video.tags import read_tags
