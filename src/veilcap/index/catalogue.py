@@ -82,6 +82,7 @@ class Known(NamedTuple):
     size: int | None
     stamp: str | None
     page: int
+    time: float | None
     picture: int
     lineage: int
     content: str
@@ -113,8 +114,8 @@ class Catalogue:
     def known(self) -> dict[str, Known]:
         """By place."""
         rows = self.database.rows(
-            "SELECT place, name, location, steps, size, stamp, page, picture, lineage, content, "
-            f"pages, corrections.lineage NOT NULL FROM {FILES}"
+            "SELECT place, name, location, steps, size, stamp, page, time, picture, lineage, "
+            f"content, pages, corrections.lineage NOT NULL FROM {FILES}"
         )
         parse = cache(json.loads)  # most pictures have had the same steps
         return {

@@ -169,7 +169,8 @@ class Index:
 
     def count(self) -> Counts:
         [row] = self.database.rows(
-            "SELECT count(*), count(coalesce(correction, caption)), "
+            f"SELECT count(*) FILTER (WHERE {NO_LATER_FRAME}), "
+            f"count(coalesce(correction, caption)) FILTER (WHERE {NO_LATER_FRAME}), "
             "count(*) FILTER (WHERE uncertain AND correction IS NULL), "
             f"count(correction) FROM {FILES}"
         )
@@ -184,11 +185,8 @@ class Index:
 
     def picture(self, id: int, side: int = 1600) -> bytes:
         """A larger JPEG file; or the thumbnail, if no file with that content is within reach."""
-        from veilcap.documents.document import Document
-
         with suppress(VeilcapError):
-            stored, _, _, page = self.originals.holding(self.entry(id).id)
-            part = Document(stored.name, stored, self._pipeline.key).part(page)
+            part = self.originals.part(self.entry(id).id)
             return encode_picture(part.pixels(Within(side)), "JPEG")
         return self.thumbnail(id)
 
@@ -203,7 +201,8 @@ class Index:
     def parts(self, id: int) -> list[Hit]:
         """All pages or frames of a file that holds the picture, in order."""
         place = self._about(id, "SELECT substr(place, 1, 32) FROM files WHERE picture = ?")[0][0]
-        query = f"SELECT {COLUMNS} FROM {FILES} WHERE place BETWEEN ?1 AND ?1 || '$' ORDER BY page"
+        its_own = "place BETWEEN ?1 AND ?1 || '$'"
+        query = f"SELECT {COLUMNS} FROM {FILES} WHERE {its_own} ORDER BY time, page"
         return list(map(Hit.of, self.database.rows(query, place)))
 
     def correct(

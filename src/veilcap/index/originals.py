@@ -1,18 +1,19 @@
 """The way from a row of the index back to its file."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from veilcap.base.errors import VeilcapError
 from veilcap.ciphers import unsealed
 from veilcap.ciphers.contract import CipherKey
-from veilcap.documents.document import Document, Part
-from veilcap.documents.videos import Scan
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES, Hit, as_blob, from_blob
 from veilcap.index.videos import outline_of
 from veilcap.storage.sources import Source
 from veilcap.vault.locating import VaultLocator
+
+if TYPE_CHECKING:
+    from veilcap.documents.document import Part
 
 
 class Original(NamedTuple):
@@ -36,8 +37,11 @@ class Originals:
         """That very file, and not a copy, which may have other sidecars."""
         return self._find("name = ?", as_blob(hit.file), f"{hit.file}: is not in the index")
 
-    def part(self, picture: int) -> Part:
+    def part(self, picture: int) -> "Part":
         """The photo, page or frame itself. A video is not scanned again for it."""
+        from veilcap.documents.document import Document  # a search starts sooner without them
+        from veilcap.documents.videos import Scan
+
         stored, _, sha256, page = self.holding(picture)
         outline = outline_of(self._database, sha256)
         scan = Scan(outline, sha256, stored.fingerprint_now()) if outline else None

@@ -182,7 +182,7 @@ def _drop(catalogue: Catalogue, files: Mapping[str, Known], erased: Collection[i
     for name in sorted(first_pages.values()):
         log.info(f"{name}: dropped from the index.")
     catalogue.database.scrub()
-    return len(files)
+    return sum(file.page == 1 or file.time is None for file in files.values())  # a video is one
 
 
 def _in_order(files: Iterable[Known]) -> list[Known]:

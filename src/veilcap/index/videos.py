@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from veilcap.documents.document import at_page
 from veilcap.index.connections import Connection
 from veilcap.index.database import Database
 from veilcap.index.entries import COLUMNS, FILES, Hit
@@ -45,7 +44,7 @@ def for_its_video(database: Database, hit: Hit) -> Hit:
     sha256, _, page = hit.content.partition("#page=")
     if hit.caption is not None or not (outline := outline_of(database, sha256)):
         return hit
-    content = at_page(sha256, outline.describing_page(int(page)))
-    rows = database.rows(f"SELECT {COLUMNS} FROM {FILES} WHERE content = ? LIMIT 1", content)
+    query = f"SELECT {COLUMNS} FROM {FILES} WHERE content BETWEEN ?1 AND ?1 || '$' AND page = ?2"
+    rows = database.rows(query, sha256, outline.describing_page(int(page)))
     shot = Hit.of(rows[0]) if rows else hit
     return replace(hit, caption=shot.caption, uncertain=shot.uncertain)

@@ -136,10 +136,8 @@ class Tracks(FilePerInput[Captioning]):
         data, place = to_webvtt(cues, record), task.output.path
         if not task.exists:
             written = save(place, data, overwrite=self.policy.overwrite)
-        elif self.policy.overwrite:
-            written = update(place, data)
-        # Asked again, since hours may have passed in which someone edited it.
-        elif self._replaceable(work, task) not in (None, record_of(data)):
+        # It is read again, since hours may have passed in which someone edited it.
+        elif self.policy.overwrite or self._replaceable(work, task) not in (None, record_of(data)):
             written = update(place, data)
         else:
             return False
