@@ -33,7 +33,7 @@ def test_a_model_that_embeds_takes_one_pass(index, photos, passes, monkeypatch, 
     monkeypatch.setattr(
         "veilcap.models.encoder_decoder.model.EncoderDecoderModel.embedding_space", space
     )
-    index()
+    index("--no-keywords")  # its embeddings only pose as the matcher's
     assert passes == [("run", photos)]
 
 

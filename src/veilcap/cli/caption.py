@@ -48,6 +48,18 @@ Output = Annotated[
 KeepUncertain = Annotated[
     bool, typer.Option("--keep-uncertain", help="For xmp: also write doubtful captions.")
 ]
+Keywords = Annotated[
+    bool, typer.Option("--keywords", help="Also give up to ten keywords for each picture.")
+]
+VocabularyFile = Annotated[
+    str | None,
+    typer.Option(
+        "--vocabulary",
+        metavar="FILE",
+        help="Give keywords from this list, which has one term on each line. "
+        "'built-in' names veilcap's own.",
+    ),
+]
 Ray = Annotated[
     str | None,
     typer.Option(
@@ -90,6 +102,8 @@ def caption(
     trust_server: TrustServer = False,
     api_key_file: ApiKeyFile = None,
     ocr: Ocr = False,
+    keywords: Keywords = False,
+    vocabulary: VocabularyFile = None,
     output_format: Format = "text",
     output: Output = None,
     keep_uncertain: KeepUncertain = False,
@@ -126,6 +140,8 @@ def caption(
         trust_server=trust_server,
         api_key_file=api_key_file,
         ocr=ocr,
+        keywords=keywords,
+        vocabulary=vocabulary,
         keep_uncertain=keep_uncertain,
         attention=attention,
         files_from=files_from,

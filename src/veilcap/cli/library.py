@@ -7,7 +7,15 @@ from typing import Annotated
 import typer
 
 from veilcap.base.errors import VeilcapError
-from veilcap.cli.caption import Format, KeepUncertain, Output, Ray, ray_address
+from veilcap.cli.caption import (
+    Format,
+    KeepUncertain,
+    Keywords,
+    Output,
+    Ray,
+    VocabularyFile,
+    ray_address,
+)
 from veilcap.cli.data_options import Read
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume, finish
 from veilcap.cli.model_options import (
@@ -55,6 +63,10 @@ def index(
     trust_server: TrustServer = False,
     api_key_file: ApiKeyFile = None,
     no_ocr: Annotated[bool, typer.Option("--no-ocr", help="Do not read visible text.")] = False,
+    keywords: Annotated[
+        bool, typer.Option("--keywords/--no-keywords", help="Choose keywords for each picture.")
+    ] = True,
+    vocabulary: VocabularyFile = None,
     prune: Annotated[
         bool,
         typer.Option("--prune", help="Drop the files that are gone. Their corrections are kept."),
@@ -88,6 +100,8 @@ def index(
         trust_server=trust_server,
         api_key_file=api_key_file,
         ocr=not no_ocr,
+        keywords=keywords,
+        vocabulary=vocabulary,
         prune=prune,
         forget=forget or (),
         files_from=files_from,
@@ -97,12 +111,14 @@ def index(
         precision=precision,
         encoder_data=encoder_data,
     )
-    dropped = f"{report.dropped:,} dropped"
+    further = [f"{report.dropped:,} dropped"] if prune or forget else []
+    if vocabulary:
+        further.append(f"{report.keyworded:,} given new keywords")
     if inputs or files_from:
         summary = report.summary("Indexed", "file", locate(output))
-        finish(report, "indexed", f"{summary}; {dropped}" if prune or forget else summary)
+        finish(report, "indexed", "; ".join([summary, *further]))
     else:
-        typer.echo(dropped)
+        typer.echo("; ".join(further))
 
 
 def search(
@@ -202,6 +218,8 @@ def publish(
     output_format: Format = "text",
     output: Output = None,
     key: Key = None,
+    keywords: Keywords = False,
+    vocabulary: VocabularyFile = None,
     keep_uncertain: KeepUncertain = False,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -214,6 +232,8 @@ def publish(
         output,
         format=output_format,
         key=key,
+        keywords=keywords,
+        vocabulary=vocabulary,
         keep_uncertain=keep_uncertain,
         overwrite=overwrite,
         resume=resume,

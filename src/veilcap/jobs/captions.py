@@ -14,19 +14,23 @@ from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.finding import Item
 from veilcap.jobs.attention_maps import with_attention
-from veilcap.jobs.contract import Captioning, Job, Policy, Report
+from veilcap.jobs.contract import Captioning, Job, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS
 from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.jobs.sidecars import Sidecars
+from veilcap.models.keywords.vocabulary import Vocabulary, open_vocabulary
 from veilcap.models.names import open_model
 from veilcap.models.server.options import ServerOptions
 from veilcap.steps.caption import CaptionRunner, caption_steps
 from veilcap.steps.config import CaptionConfig
+from veilcap.steps.embedding import EmbeddingStep
+from veilcap.steps.keywords import KeywordStep
 from veilcap.steps.metadata import OwnWordsStep
 from veilcap.steps.outcomes import Outcome
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.steps.reporting import reported
+from veilcap.steps.runner import Runner
 from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate, warn_if_remote
 from veilcap.vault.locating import VaultLocator
@@ -51,6 +55,8 @@ def caption_files(
     trust_server: bool = False,
     api_key_file: StrPath | None = None,
     ocr: bool = False,
+    keywords: bool = False,
+    vocabulary: StrPath | None = None,
     keep_uncertain: bool = False,
     attention: StrPath | None = None,
     files_from: StrPath | None = None,
@@ -66,8 +72,9 @@ def caption_files(
 
     With no `output`, they go to standard output, and sidecars go beside their photos. To get
     captions as values instead, use `veilcap.load`. `ray` is a cluster's address, or "local".
-    `attention` is a folder to draw attention maps in. Inputs that fail are in the report's
-    `errors`, and the others go on.
+    `attention` is a folder to draw attention maps in. `keywords` adds up to ten keywords, and
+    `vocabulary` takes them from that file's terms. Inputs that fail are in the report's `errors`,
+    and the others go on.
     """
     if attention:
         require_torch("--attention")
@@ -84,16 +91,16 @@ def caption_files(
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
-        in_use=[key, lens, api_key_file],
+        in_use=[key, lens, api_key_file, vocabulary],
         keep_uncertain=keep_uncertain,
     )
     if attention and model == "default":
         log.warning("--attention needs an encoder-decoder model, so balanced writes the captions.")
         model = "balanced"
     opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
-    config = CaptionConfig(
-        opened, pipeline, device, backend, precision, beam, length_penalty, prompt, ocr
-    )
+    runtime = device, backend, precision
+    terms = open_vocabulary(vocabulary, encoder_data, runtime) if keywords or vocabulary else None
+    config = CaptionConfig(opened, pipeline, *runtime, beam, length_penalty, prompt, ocr, terms)
     return job.run(config, ray, as_path(attention))
 
 
@@ -135,7 +142,7 @@ class CaptionJob:
     ) -> Report:
         """`ray` is a cluster's address, and `attention` a folder to draw in."""
         if config.ocr and self.format == "xmp":
-            raise VeilcapError("--ocr: a sidecar holds only the caption. Use --format jsonl.")
+            raise VeilcapError("--ocr: a sidecar has no place for that text. Use --format jsonl.")
         if config.is_experiment:
             config.reader()  # refuses a key that does not suit the model
         further = [OwnWordsStep()] if self.format == "xmp" else []
@@ -153,4 +160,19 @@ class CaptionJob:
         with secret(key := config.pipeline.key):
             beside = self.job.sources[0].path if self.format == "xmp" else None
             warn_if_remote(self._output or beside)
-            return self.job.run(Captioning(run, config.settings() | {"format": self.format}, key))
+            settings = config.settings() | {"format": self.format}
+            keywording = _keywording(config.vocabulary, config, ray) if config.vocabulary else None
+            return self.job.run(Captioning(run, settings, key, keywords=keywording))
+
+
+def _keywording(vocabulary: Vocabulary, config: CaptionConfig, ray: str | None) -> Keywording:
+    def run(items: list[Item]) -> Iterator[Outcome]:
+        embedding = EmbeddingStep(vocabulary.embedder, config.runtime)
+        steps = [OwnWordsStep(), embedding, KeywordStep(vocabulary)]
+        if ray:
+            outcomes = run_on_ray(steps, config, ray, items)
+        else:
+            outcomes = Runner(steps, config.pipeline).run(items)
+        return reported(outcomes, len(items), is_slow=False, label="choosing keywords")
+
+    return Keywording(run, lambda source: vocabulary.identity)

@@ -28,6 +28,13 @@ class Configured(Protocol):
 Work = TypeVar("Work", bound=Configured)
 
 
+class Keywording(NamedTuple):
+    """The work of giving keywords to files whose sidecars have their captions already."""
+
+    run: Callable[[list[Item]], Iterator[Outcome]]  # it writes no caption
+    identity: Callable[[Source], str]  # changes whenever an unchanged file's keywords could
+
+
 class Captioning(NamedTuple):
     """The work of a job that captions."""
 
@@ -36,6 +43,7 @@ class Captioning(NamedTuple):
     key: CipherKey | None = None
     known: Mapping[Source, str] | None = None  # the captions, if they are settled beforehand
     corrections: Sequence[str] = ()  # all that the index holds, so that no sidecar need keep them
+    keywords: Keywording | None = None  # if set, `run` gives keywords too
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -58,7 +58,7 @@ class Format:
 def _text(caption: Caption, model: str) -> str | None:
     if caption.caption is None:
         return None
-    columns = caption.file, caption.caption, caption.text
+    columns = caption.file, caption.caption, caption.text, _in_one_cell(caption.keywords)
     return "\t".join(printable(column) for column in columns if column is not None)
 
 
@@ -83,7 +83,14 @@ def _csv(caption: Caption, model: str) -> str | None:
     confidence = "" if caption.confidence is None else f"{caption.confidence:.4f}"
     marks = (str(mark).lower() for mark in (caption.edited, caption.uncertain))
     cells = [quoted(file), quoted(caption.caption), confidence, *marks, quoted(caption.text or "")]
+    if (keywords := _in_one_cell(caption.keywords)) is not None:
+        cells.append(quoted(keywords))
     return ",".join([*cells, caption.check] if isinstance(caption, ExportedCaption) else cells)
+
+
+def _in_one_cell(keywords: Sequence[str] | None) -> str | None:
+    """A keyword may hold a comma, but no semicolon."""
+    return None if keywords is None else "; ".join(keywords)
 
 
 def image_ids(files: Iterable[str]) -> dict[str, int | str]:
@@ -100,9 +107,14 @@ def _coco(caption: Caption, model: str, ids: Mapping[str, int | str] | None = No
     if caption.caption is None:
         return None
     image_id = (ids or image_ids([caption.file]))[caption.file]
-    fields = {"caption": caption.caption, "uncertain": caption.uncertain, "text": caption.text}
-    fields["edited"] = caption.edited
-    fields["check"] = caption.check if isinstance(caption, ExportedCaption) else None
+    fields = {
+        "caption": caption.caption,
+        "uncertain": caption.uncertain,
+        "text": caption.text,
+        "edited": caption.edited,
+        "keywords": caption.keywords,
+        "check": caption.check if isinstance(caption, ExportedCaption) else None,
+    }
     return json.dumps({"image_id": image_id} | _present(fields))
 
 
@@ -115,10 +127,13 @@ as_csv = Format(_csv, heading="file,caption,confidence,edited,uncertain,text")
 FORMATS = {"text": as_text, "jsonl": as_jsonl, "csv": as_csv, "coco": as_coco}
 
 
-def format_for(name: str, files: Iterable[str], is_export: bool = False) -> Format:
+def format_for(
+    name: str, files: Iterable[str], is_export: bool = False, has_keywords: bool = False
+) -> Format:
     """For a job with these inputs. An export is made of `ExportedCaption`s."""
-    if is_export and FORMATS[name] is as_csv:
-        return Format(_csv, heading=f"{as_csv.heading},check")
+    if FORMATS[name] is as_csv:
+        further = ",keywords" * has_keywords + ",check" * is_export
+        return Format(_csv, heading=as_csv.heading + further)
     if FORMATS[name] is as_coco:
         return Format(partial(_coco, ids=image_ids(files)), is_array=True)
     return FORMATS[name]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from veilcap.base.errors import FatalError, VeilcapError
+from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import prefetch
@@ -19,9 +20,11 @@ from veilcap.index import pruning, sharing
 from veilcap.index.catalogue import Catalogue, File, Finding, Known
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
+from veilcap.index.keywords import remember_terms, update_keywords
 from veilcap.index.library import require_same_space
 from veilcap.index.results import read_results
 from veilcap.jobs.contract import Job, Policy, Report
+from veilcap.jobs.index_vocabulary import vocabulary_for
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.media.ocr import require_ocr
 from veilcap.models.names import lasting_name, open_model
@@ -63,6 +66,8 @@ class Indexing(NamedTuple):
     recipients: Sequence[bytes] = ()  # of the vault, as the user confirms them
     prompt: str | None = None  # if None, the one that the index has for this model
     server: ServerOptions = NO_SERVER
+    keywords: bool = True
+    vocabulary: StrPath | None = None  # if None, the one that the index has
 
     @property
     def settings(self) -> object:
@@ -74,6 +79,7 @@ class IndexReport(Report):
     """What `build_index` did."""
 
     dropped: int = 0  # by `prune` or `forget`
+    keyworded: int = 0  # pictures whose keywords were chosen, or chosen again
 
 
 class IndexJob(Job[Indexing]):
@@ -112,12 +118,24 @@ class IndexJob(Job[Indexing]):
             if key and not database.is_encrypted:
                 raise self._not_encrypted()
             self._catalogue = catalogue = Catalogue(database, key)
+            self._vocabulary = None
+            if work.keywords and (self._files or work.vocabulary):
+                self._vocabulary = vocabulary_for(
+                    database, work.vocabulary, work.encoder_data, work.runtime
+                )
             if work.forget:
                 self.report.dropped += pruning.forget(catalogue, work.forget)
             if self._files:
                 super().run(work)
             elif work.prune:
                 self.report.dropped += pruning.prune(catalogue, ())
+            self._choose_keywords()
+
+    def _choose_keywords(self) -> None:
+        if self._vocabulary:
+            database = self._catalogue.database
+            remember_terms(database, self._vocabulary.own_terms)
+            self.report.keyworded += update_keywords(database, self._vocabulary)
 
     def _plan(self, work: Indexing) -> list[File]:
         """Take in the files whose pictures are known, and return the others."""
@@ -175,6 +193,8 @@ class IndexJob(Job[Indexing]):
         self._catalogue.database.set_fact("space", self._embedder.embedding_space)
         self._catalogue.database.set_fact("model", lasting_name(self._model_name))
         self._catalogue.database.set_fact("prompt", self._config.prompt or "")
+        if self._vocabulary:
+            remember_terms(self._catalogue.database, self._vocabulary.own_terms)
 
     def _perhaps_known(self, changed: list[File]) -> list[File]:
         """Only a file of a size that the index has is read twice, in the hope of a known one."""
@@ -218,6 +238,8 @@ class IndexJob(Job[Indexing]):
             pruning.name_kept(catalogue, self._kept_before)
 
         passes = self._remaining_passes(known)
+        if passes:
+            self._choose_keywords()  # now, since the captions may take hours
         if pending and passes:
             log.info("The index can be searched now, while captions and visible text are added.")
         for steps, files in passes:

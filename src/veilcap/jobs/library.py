@@ -15,6 +15,7 @@ from veilcap.index.database import Database
 from veilcap.index.rescue import Rescued, rescue
 from veilcap.jobs.contract import Policy, Report
 from veilcap.jobs.correcting import Correcting
+from veilcap.jobs.index_vocabulary import vocabulary_for
 from veilcap.jobs.indexing import Indexing, IndexJob, IndexReport
 from veilcap.jobs.publishing import publish
 from veilcap.jobs.vault_commands import Names, as_names
@@ -37,6 +38,8 @@ def build_index(
     trust_server: bool = False,
     api_key_file: StrPath | None = None,
     ocr: bool = True,
+    keywords: bool = True,
+    vocabulary: StrPath | None = None,
     prune: bool = False,
     forget: Paths = (),
     files_from: StrPath | None = None,
@@ -52,18 +55,24 @@ def build_index(
     folders, with their corrections. Neither needs `inputs`. `ray` is a cluster's address, or
     "local". `recipients` confirm a shared vault's other keys, so that the index opens for them.
     The index remembers its model and that model's `prompt`, but nothing about a `server`.
+    `vocabulary` is a file of terms for the keywords, or "built-in". The index remembers it, and
+    changing it needs no `inputs` either.
     Files that fail are in the report's `errors`.
     """
     if ray:
         require_ray()
+    if vocabulary and not keywords:
+        raise VeilcapError("--vocabulary gives keywords, and --no-keywords none. Pick one.")
     if not isinstance(path := locate(output), Path):
         raise VeilcapError(f"{path}: an index is a file on this machine. Copy it when it is done.")
     given, erased = as_list(inputs), [os.fspath(target) for target in as_list(forget)]
     listing = as_path(files_from)
-    only_drops = (prune or erased) and not (given or listing) and path.exists()
+    needs_no_inputs = (prune or erased or vocabulary) and not (given or listing) and path.exists()
     pipeline = InputPipeline.load(key)
     locator = VaultLocator(pipeline.key)
-    sources = [] if only_drops else gather_inputs(given, listing, INPUT_SUFFIXES, locator=locator)
+    sources = []
+    if not needs_no_inputs:
+        sources = gather_inputs(given, listing, INPUT_SUFFIXES, locator=locator)
     job = IndexJob(sources, path, Policy(protected=[listing, as_path(key)]))
     work = Indexing(
         None if model is None else as_model_name(model),
@@ -71,6 +80,8 @@ def build_index(
         prompt=prompt,
         server=ServerOptions(server, trust_server, api_key_file),
         ocr=ocr,
+        keywords=keywords,
+        vocabulary=vocabulary,
         prune=prune,
         forget=erased,
         ray=ray,
@@ -108,6 +119,8 @@ def publish_index(
     *,
     format: str = "text",
     key: GivenKey = None,
+    keywords: bool = False,
+    vocabulary: StrPath | None = None,
     keep_uncertain: bool = False,
     overwrite: bool = False,
     resume: bool = False,
@@ -115,12 +128,15 @@ def publish_index(
     """Write an index's captions as text, jsonl, csv, coco or xmp.
 
     With no `output`, they go to standard output, and sidecars go beside their photos.
+    `keywords` adds the index's keywords. `vocabulary` takes them from that file's terms instead,
+    and leaves the index as it is.
     """
     loaded = as_key(key)
-    policy = Policy(overwrite, resume, [Path(index), as_path(key)])
+    policy = Policy(overwrite, resume, [Path(index), as_path(key), as_path(vocabulary)])
     place = None if output is None else locate(output)
     with closing(Database(Path(index), loaded)) as database:
-        return publish(database, format, place, policy, loaded, keep_uncertain)
+        terms = vocabulary_for(database, vocabulary, None) if keywords or vocabulary else None
+        return publish(database, format, place, policy, loaded, keep_uncertain, terms)
 
 
 def rescue_index(index: StrPath, output: StrPath, *, key: GivenKey = None) -> Rescued:

@@ -11,7 +11,7 @@ from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
 from veilcap.documents.finding import Item, items_of
 from veilcap.jobs.contract import Captioning, Job, Policy, Report, require_same
-from veilcap.jobs.formats import FORMATS, format_for
+from veilcap.jobs.formats import FORMATS, Format, format_for
 from veilcap.jobs.journal import InputRecord, Journal, Manifest, digest
 from veilcap.storage.places import address
 from veilcap.storage.sources import Fingerprint, Source
@@ -34,7 +34,7 @@ class CaptionStream(Job[Captioning]):
 
     def _write(self, work: Captioning, pending: list[Item]) -> None:
         captions = (self.report.count(outcome).caption for outcome in work.run(pending))
-        layout = format_for(work.settings["format"], (item.name for item in pending))
+        layout = _format(work, pending)
         for line in layout(captions, work.settings["model"]):
             self._stream.write(line)
             self._stream.flush()
@@ -72,7 +72,7 @@ class CaptionFile(Job[Captioning]):
 
     def _write(self, work: Captioning, pending: list[int]) -> None:
         journal, records, settings = self._journal, self._records, work.settings
-        layout, failed = format_for(settings["format"], (x.name for x in self._items)), set()
+        layout, failed = _format(work, self._items), set()
         try:
             outcomes = work.run([self._items[index] for index in pending]) if pending else ()
             for index, outcome in zip(pending, map(self.report.count, outcomes), strict=True):
@@ -112,7 +112,7 @@ class CaptionFile(Job[Captioning]):
                 "with it, or --overwrite to start again."
             )
         # There is no output yet, so a plain command may be given again. It loses no work.
-        is_repeated = bool(parts and header and header.settings == settings)
+        is_repeated = bool(parts and header and _given(header.settings) == _given(settings))
         if not (self.policy.resume or is_repeated):
             if parts:
                 log.info(f"{place}: starting again, since the stopped job had other settings.")
@@ -168,3 +168,13 @@ class CaptionFile(Job[Captioning]):
         self._others = [x for x in published if x[0].place not in places and x[0].name not in names]
         if self._others:
             log.info(f"Keeping {len(self._others):,} captions of files that are no longer inputs.")
+
+
+def _format(work: Captioning, items: Sequence[Item]) -> Format:
+    names = (item.name for item in items)
+    return format_for(work.settings["format"], names, has_keywords=work.keywords is not None)
+
+
+def _given(settings: dict[str, Any]) -> dict[str, Any]:
+    """An earlier release stored nothing for an option that it did not have."""
+    return {name: value for name, value in settings.items() if value is not None}

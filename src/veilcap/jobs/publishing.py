@@ -1,7 +1,8 @@
 """The job behind `publish`: an index's captions, as one file or as sidecars."""
 
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
@@ -14,10 +15,13 @@ from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
 from veilcap.index.exports import Exported, exported
 from veilcap.index.hashes import caption_hash
-from veilcap.jobs.contract import Captioning, Policy, Report
+from veilcap.index.keywords import keywords_by_content
+from veilcap.jobs.contract import Captioning, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS, ExportedCaption, format_for
+from veilcap.jobs.journal import digest
 from veilcap.jobs.row_check import RowCheck, name_hash
 from veilcap.jobs.sidecars import Sidecars
+from veilcap.models.keywords.vocabulary import Vocabulary
 from veilcap.steps.batching import attempt
 from veilcap.steps.metadata import OwnWordsStep
 from veilcap.steps.outcomes import CaptionResult, Outcome
@@ -28,6 +32,8 @@ from veilcap.storage.sources import Source
 from veilcap.storage.url import Place
 from veilcap.vault.locating import VaultLocator
 
+Keywords = Mapping[str, list[str]] | None  # by the hash of the content, if they are asked for
+
 
 def publish(
     database: Database,
@@ -36,23 +42,29 @@ def publish(
     policy: Policy,
     key: CipherKey | None,
     keep_uncertain: bool = False,
+    vocabulary: Vocabulary | None = None,
 ) -> Report:
-    """Files that have no caption yet are left out."""
+    """Files that have no caption yet are left out. With a `vocabulary`, keywords are added."""
     # A sidecar speaks of a whole file.
     rows = [row for row in exported(database) if row.page == 1 or output_format != "xmp"]
     ready = [row for row in rows if row.hit.caption is not None]
+    keywords = keywords_by_content(database, vocabulary) if vocabulary else None
     with secret(key):
         warn_if_remote(output)
         if output_format == "xmp":
             corrections = _corrections(database)
-            report = _as_sidecars(ready, corrections, output, policy, key, keep_uncertain)
+            report = _as_sidecars(ready, corrections, output, policy, key, keep_uncertain, keywords)
         else:
-            report = _as_file(ready, output_format, output, policy)
+            report = _as_file(ready, output_format, output, policy, keywords)
     report.left_out += len(rows) - len(ready)
     return report
 
 
-def _caption_of(row: Exported) -> ExportedCaption:
+def _keywords_of(row: Exported, keywords: Keywords) -> tuple[str, ...] | None:
+    return None if keywords is None else tuple(keywords.get(row.hit.content, ()))
+
+
+def _caption_of(row: Exported, keywords: Keywords) -> ExportedCaption:
     hit = row.hit
     check = RowCheck(hit.edited, caption_hash(hit.caption), row.picture_hash, name_hash(hit.file))
     return ExportedCaption(
@@ -62,19 +74,31 @@ def _caption_of(row: Exported) -> ExportedCaption:
         uncertain=hit.uncertain,
         text=hit.text,
         edited=hit.edited,
+        keywords=_keywords_of(row, keywords),
         check=str(check),
     )
 
 
 def _as_file(
-    rows: list[Exported], output_format: str, output: Place | None, policy: Policy
+    rows: list[Exported],
+    output_format: str,
+    output: Place | None,
+    policy: Policy,
+    keywords: Keywords,
 ) -> Report:
     if output_format not in FORMATS:
         raise VeilcapError(f"--format {output_format}: choose one of {', '.join(FORMATS)}, xmp")
     if policy.resume:
         raise VeilcapError("--resume is for --format xmp. One file is always written whole.")
-    layout = format_for(output_format, (row.hit.file for row in rows), is_export=True)
-    entries = filter(None, (layout.entry(_caption_of(row), row.hit.model or "") for row in rows))
+    layout = format_for(
+        output_format,
+        (row.hit.file for row in rows),
+        is_export=True,
+        has_keywords=keywords is not None,
+    )
+    entries = filter(
+        None, (layout.entry(_caption_of(row, keywords), row.hit.model or "") for row in rows)
+    )
     if output is None:
         sys.stdout.writelines(layout.frame(entries))
     elif rows:
@@ -106,6 +130,7 @@ def _as_sidecars(
     policy: Policy,
     key: CipherKey | None,
     keep_uncertain: bool,
+    keywords: Keywords,
 ) -> Report:
     locator = VaultLocator(key)
     known = {Source(safe_name(row.hit.file), locator.locate(row.location)): row for row in rows}
@@ -119,9 +144,14 @@ def _as_sidecars(
             raise VeilcapError(f"{item.name}: has changed. Index it again.")
         hit = row.hit
         caption = CaptionResult(hit.caption or "", None, hit.uncertain, edited=hit.edited)
-        results = {"caption": caption, OwnWordsStep.name: document.own_words()}
-        digest = document.stored_hash()
-        return Outcome(item.name, results, digest=digest, is_secret=document.is_secret)
+        results = {
+            "caption": caption,
+            "keywords": _keywords_of(row, keywords) or (),
+            OwnWordsStep.name: document.own_words(),
+        }
+        return Outcome(
+            item.name, results, digest=document.stored_hash(), is_secret=document.is_secret
+        )
 
     def look_up(item: Item) -> Outcome:
         outcome = attempt(read, item)
@@ -134,6 +164,10 @@ def _as_sidecars(
     def run(items: list[Item]) -> Iterator[Outcome]:
         return reported(map(look_up, items), len(items), False, label="publishing")
 
+    def identity(source: Source) -> str:
+        return digest(json.dumps(_keywords_of(known[source], keywords)))
+
+    keywording = None if keywords is None else Keywording(run, identity)
     captions = {source: row.hit.caption or "" for source, row in known.items()}
     job = Sidecars(list(known), folder, policy, keep_uncertain)
-    return job.run(Captioning(run, {}, key, captions, corrections))
+    return job.run(Captioning(run, {}, key, captions, corrections, keywording))

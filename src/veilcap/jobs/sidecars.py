@@ -1,24 +1,26 @@
-"""Captions as alt text in XMP sidecars. The sidecars themselves say how far a job has come."""
+"""Alt text and keywords in XMP sidecars. The sidecars themselves say how far a job has come."""
 
 import logging
 import stat
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.secrecy import secret
+from veilcap.base.threads import Value
 from veilcap.ciphers import cipher_of, plain_name, unsealed
-from veilcap.documents.finding import items_of
-from veilcap.jobs.contract import Captioning, Policy
+from veilcap.documents.finding import Item, items_of
+from veilcap.documents.sidecar_names import OtherSidecar, SidecarFinder, decrypted_name, short_form
+from veilcap.jobs.contract import Captioning, Keywording, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
-from veilcap.jobs.sidecar_names import OtherSidecar, SidecarFinder, decrypted_name, short_form
-from veilcap.media.embedded import OwnWords, find_own_words
-from veilcap.media.xmp import ALT_TEXT, Packet, written_forms
+from veilcap.media.metadata import OwnWords, find_own_words
+from veilcap.media.xmp import ALT_TEXT, SUBJECT, Packet, written_forms
 from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
+from veilcap.media.xmp_keywords import not_yet_seen, remove_our_keywords, write_keywords
 from veilcap.steps.outcomes import Outcome
 from veilcap.storage.placeholders import is_placeholder
 from veilcap.storage.places import existing, inside, require_writable, save, update
@@ -28,6 +30,14 @@ from veilcap.storage.url import Place
 log = logging.getLogger(__name__)
 
 _Result = Literal["written", "skipped", "left out"]
+
+
+class _Described(NamedTuple):
+    """What has become of a sidecar's caption, before anything is saved."""
+
+    result: _Result
+    packet: Packet
+    was_withdrawn: bool = False  # an outdated caption was removed, and none took its place
 
 
 class Sidecars(FilePerInput[Captioning]):
@@ -41,6 +51,7 @@ class Sidecars(FilePerInput[Captioning]):
         self._others: dict[Place, list[OtherSidecar]] = {}  # by output
         self._finished: dict[Task, None] = {}  # of those whose photos have other sidecars
         self._outdated: dict[Task, None] = {}  # a person's alt text stays, but the photo changed
+        self._lack_keywords: dict[Task, None] = {}  # their alt text stays
         self._in_index: set[str] = set()  # its corrections, as sidecars would hold them
         for source in sources:
             is_sealed = source.is_secret or plain_name(source.path.name) != source.path.name
@@ -75,8 +86,9 @@ class Sidecars(FilePerInput[Captioning]):
             # A ciphertext may have any name. Without a key, a remote head is not worth a request.
             if (work.key or not source.remote) and _is_ciphertext(source):
                 _refuse_ciphertext(source)
-        self.report.skipped += len(self._outdated)  # until `_renew` changes them
-        return [task for task in pending if task not in self._outdated]
+        described = self._outdated | self._lack_keywords
+        self.report.skipped += len(described)  # until `_write` changes them
+        return [task for task in pending if task not in described]
 
     def _trusts_ledger(self, work: Captioning) -> bool:
         return self.policy.resume and not work.known  # a caption may have been corrected since
@@ -88,55 +100,99 @@ class Sidecars(FilePerInput[Captioning]):
         if not self._keeps_alt_text(work, task, packet):
             _require_not_read_only(task.output.path)
             return False
+        if work.keywords and not self._has_keywords(work.keywords, task, packet):
+            self._lack_keywords[task] = None
         if not packet.is_ours and takes_copies(packet) and self._has_changed(task, packet):
             self._outdated[task] = None
             return False  # or the ledger would have it as done before it is renewed
         if has_others:
             self._finished[task] = None
-        return True
+        return task not in self._lack_keywords
+
+    def _has_keywords(self, keywording: Keywording, task: Task, packet: Packet) -> bool:
+        """Whether they are current, in a sidecar whose alt text is."""
+        marks = packet.keyword_marks
+        if marks.vocabulary != keywording.identity(task.source):
+            return False
+        if packet.is_ours and marks.photo == (packet.settings or {}).get("input"):
+            return True
+        return self._still_holds(task, marks.photo)
 
     def _write(self, work: Captioning, pending: list[Task]) -> None:
+        for _, result in self._with_outcomes(partial(self._store, work), work.run, pending):
+            self.report.written += result == "written"
+            self.report.skipped += result == "skipped"
+            self.report.left_out += result == "left out"
+        changed: set[Task] = set()
+        failed = set(self._lack_keywords)
+        if work.keywords:
+            store, run = partial(self._store_keywords, work), work.keywords.run
+            for task, is_written in self._with_outcomes(store, run, list(self._lack_keywords)):
+                failed.remove(task)
+                if is_written:
+                    changed.add(task)
+        finished = [task for task in [*self._finished, *self._outdated] if task not in failed]
+        for task, is_written in self._attempt(partial(self._renew, work), finished):
+            if is_written:
+                changed.add(task)
+        self.report.written += len(changed)
+        self.report.skipped -= len(changed) + len(failed)
+
+    def _with_outcomes(
+        self,
+        store: Callable[[Task, Outcome], Value],
+        run: Callable[[list[Item]], Iterator[Outcome]],
+        tasks: list[Task],
+    ) -> Iterator[tuple[Task, Value]]:
+        """The tasks that fail neither in `run` nor in `store`, with the values of `store`."""
         outcomes: dict[Task, Outcome] = {}
 
-        def wanted() -> Iterator[Task]:
-            found = work.run(items_of(task.source for task in pending)) if pending else ()
-            for task, outcome in zip(pending, found, strict=True):
-                if outcome.caption.error is not None:
+        def succeeded() -> Iterator[Task]:
+            found = run(items_of(task.source for task in tasks)) if tasks else ()
+            for task, outcome in zip(tasks, found, strict=True):
+                if outcome.error is not None:
                     self.report.count(outcome)
                 else:
                     outcomes[task] = outcome
                     yield task
 
-        def store(task: Task) -> _Result:
+        def store_outcome(task: Task) -> Value:
             outcome = outcomes.pop(task)
             with secret(outcome.is_secret):
-                return self._store(work, task, outcome)
+                return store(task, outcome)
 
-        for _, result in self._attempt(store, wanted()):
-            self.report.written += result == "written"
-            self.report.skipped += result == "skipped"
-            self.report.left_out += result == "left out"
-        finished = [*self._finished, *self._outdated]
-        for _, is_written in self._attempt(partial(self._renew, work), finished):
-            self.report.written += is_written
-            self.report.skipped -= is_written
+        return self._attempt(store_outcome, succeeded())
 
     def _store(self, work: Captioning, task: Task, outcome: Outcome) -> _Result:
         # Read again, since hours may have passed in which someone edited it.
         packet = Packet.read(task.output) if task.exists else Packet(b"", task.output.path)
+        result, packet, was_withdrawn = self._describe(work, task, packet, outcome)
+        has_new_keywords = self._put_keywords(work, task, packet, outcome)
+        if result == "written":
+            self._save(task, packet)
+        elif was_withdrawn or has_new_keywords:
+            self._save(task, packet, is_done=False)
+        if has_new_keywords or (was_withdrawn and result == "skipped"):
+            return "written"
+        return result
+
+    def _describe(
+        self, work: Captioning, task: Task, packet: Packet, outcome: Outcome
+    ) -> _Described:
         if self._keeps_alt_text(work, task, packet):
-            return "skipped"
+            return _Described("skipped", packet)
         if task.exists:
             _require_not_read_only(task.output.path)
         is_written_already = packet.is_ours and _holds(packet, outcome.caption.caption or "")
         if outcome.caption.uncertain and not (self._keep_uncertain or is_written_already):
             name = outcome.caption.file
-            log.info(f"{name}: left out as uncertain; --keep-uncertain writes it")
-            if packet.is_correction or self._has_changed(task, packet):
-                self._withdraw(work, task, packet, outcome)
-            return "left out"
+            what = "its caption is left out" if work.keywords else "left out"
+            log.info(f"{name}: {what} as uncertain; --keep-uncertain writes it")
+            is_outdated = packet.is_correction or self._has_changed(task, packet)
+            was_withdrawn = is_outdated and self._withdraw(work, task, packet, outcome)
+            return _Described("left out", packet, was_withdrawn)
         if not outcome.caption.caption:
-            return "skipped"
+            return _Described("skipped", packet)
         is_same_correction = is_written_already and outcome.caption.edited
         others = self._read_others(work, task)
         if not (self.policy.overwrite or is_same_correction):
@@ -144,20 +200,20 @@ class Sidecars(FilePerInput[Captioning]):
             if holders or outcome.results["own words"].has_alt_text:
                 self._require_resume(holders[0].place if holders else "the photo itself")
                 if task.exists:
-                    return "written" if self._withdraw(work, task, packet, outcome) else "skipped"
+                    return _Described(
+                        "skipped", packet, self._withdraw(work, task, packet, outcome)
+                    )
                 if not (holders and holders[0].is_named_for_ciphertext):
-                    return "skipped"
+                    return _Described("skipped", packet)
                 # No program finds it under that name, so its content goes to the right one.
                 packet = others.pop(holders[0])
                 self._copy(packet, others, outcome.results["own words"])
-                self._save(task, packet)
-                return "written"
+                return _Described("written", packet)
             if self._is_only_copy(packet) and not outcome.caption.edited:
                 log.info(f"{task.output.name}: holds a correction that the index lacks. It stays.")
-                return "skipped"
+                return _Described("skipped", packet)
         self._fill(work, packet, others, outcome)
-        self._save(task, packet)
-        return "written"
+        return _Described("written", packet)
 
     def _withdraw(self, work: Captioning, task: Task, packet: Packet, outcome: Outcome) -> bool:
         """Remove an outdated caption of ours, where no new one takes its place. True if it did."""
@@ -167,13 +223,54 @@ class Sidecars(FilePerInput[Captioning]):
         packet.remove_our_caption()
         if is_ours_to_fill:
             self._copy(packet, self._read_others(work, task), outcome.results["own words"])
-        update(task.output.path, packet.to_bytes())  # not recorded, since the photo is not done
         return True
 
-    def _save(self, task: Task, packet: Packet) -> None:
+    def _store_keywords(self, work: Captioning, task: Task, outcome: Outcome) -> bool:
+        """In a sidecar whose alt text stays. True if it changed."""
+        packet = Packet.read(task.output)
+        if not self._put_keywords(work, task, packet, outcome):
+            return False
+        self._save(task, packet, is_done=task not in self._outdated)
+        return True
+
+    def _put_keywords(self, work: Captioning, task: Task, packet: Packet, outcome: Outcome) -> bool:
+        """True if that changes `packet`."""
+        marks = packet.keyword_marks
+        if work.keywords is None:
+            is_outdated = bool(marks.ours) and marks.photo != outcome.digest
+            if is_outdated:  # they may be of another picture
+                remove_our_keywords(packet)
+            return is_outdated
+        keywords, vocabulary = outcome.results["keywords"], work.keywords.identity(task.source)
+        if (marks.vocabulary, marks.photo) == (vocabulary, outcome.digest):
+            return False
+        if not (keywords or task.exists or packet.alt_text):
+            return False  # a sidecar would hold nothing
+        others, words = self._read_others(work, task), outcome.results["own words"]
+        if not takes_copies(packet):
+            self._show_their_keywords(packet, others, words)
+        elif not packet.alt_text:  # else it has its copies, and `_renew` keeps them up to date
+            self._copy(packet, others, words)
+        write_keywords(packet, keywords, vocabulary, outcome.digest)
+        return True
+
+    def _show_their_keywords(
+        self, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords
+    ) -> None:
+        """A `dc:subject` of only a job's keywords would hide those that people put elsewhere."""
+        if SUBJECT.key not in packet.properties():
+            elsewhere = Packet(b"", "")
+            self._copy(elsewhere, others, words)
+            remove_our_keywords(packet)
+            packet.add_subjects(not_yet_seen(packet, elsewhere.keywords))
+
+    def _save(self, task: Task, packet: Packet, is_done: bool = True) -> None:
         place, data = task.output.path, packet.to_bytes()
+        if task.exists:
+            _require_not_read_only(place)
         written = update(place, data) if task.exists else save(place, data, overwrite=False)
-        self._record(task, written)
+        if is_done:
+            self._record(task, written)
 
     def _renew(self, work: Captioning, task: Task) -> bool:
         """Bring a finished sidecar's copies up to date with their originals. No model runs."""
@@ -186,13 +283,12 @@ class Sidecars(FilePerInput[Captioning]):
         trial = Packet(packet.to_bytes(), task.output.name)  # it spares reading most photos
         if task not in self._outdated and not self._copy(trial, others, OwnWords()):
             return False
-        words = find_own_words(unsealed(task.source, work.key).read())
+        words = find_own_words(unsealed(task.source, work.key))
         if not self._copy(packet, others, words):
             self._ledger.add(task.source, task.fingerprint, task.output)
             return False
         if words.has_description and not (packet.settings or {}).get("edited"):
             packet.remove_our_description()
-        _require_not_read_only(task.output.path)
         self._save(task, packet)
         return True
 
@@ -207,7 +303,7 @@ class Sidecars(FilePerInput[Captioning]):
     ) -> None:
         if takes_copies(packet):
             self._copy(packet, others, outcome.results["own words"])
-        settings = work.settings | {"input": outcome.digest}
+        settings = _of_the_caption(work.settings) | {"input": outcome.digest}
         settings |= {"edited": True} if outcome.caption.edited else {}
         has_description = any(theirs.description for theirs in others.values())
         has_description |= outcome.results["own words"].has_description
@@ -234,7 +330,8 @@ class Sidecars(FilePerInput[Captioning]):
             return False
         self._require_resume(task.output.path)
         if work.known or not packet.is_correction:
-            _require_same(task.output.path, packet.settings or work.settings, work.settings)
+            settings = _of_the_caption(work.settings)
+            _require_same(task.output.path, packet.settings or settings, settings)
         if not packet.is_ours:
             return True
         if not self._has_changed(task, packet):
@@ -249,15 +346,23 @@ class Sidecars(FilePerInput[Captioning]):
         return False
 
     def _has_changed(self, task: Task, packet: Packet) -> bool:
-        """Whether the photo has, since a job wrote `packet`. One that is offloaded has not."""
+        """Whether the photo has, since a job wrote `packet`'s caption."""
+        return not self._still_holds(task, (packet.settings or {}).get("input"))
+
+    def _still_holds(self, task: Task, digest: str | None) -> bool:
+        """Whether the photo has that digest. One that is offloaded counts as unchanged."""
         if self._ledger.is_current(task.source, task.output):
-            return False
-        before = Fingerprint(digest=(packet.settings or {}).get("input"))
-        return not before.renewed(task.source) and not is_placeholder(task.source)
+            return True
+        return bool(Fingerprint(digest=digest).renewed(task.source)) or is_placeholder(task.source)
 
     def _is_only_copy(self, packet: Packet) -> bool:
         """Whether it holds a correction that no index is known to have."""
         return packet.is_correction and packet.caption not in self._in_index
+
+
+def _of_the_caption(settings: dict[str, Any]) -> dict[str, Any]:
+    """Keywords have marks of their own, so that they can be added or replaced later."""
+    return {name: value for name, value in settings.items() if name != "keywords"}
 
 
 def _holds(packet: Packet, caption: str) -> bool:

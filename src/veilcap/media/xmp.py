@@ -1,9 +1,10 @@
-"""Reading and setting the alt text in an XMP packet, while all else in it stays."""
+"""Reading and setting the alt text and keywords in an XMP packet, while all else in it stays."""
 
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Sequence
+import unicodedata
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple, NoReturn, Self, TypeAlias
 from xml.dom import XML_NAMESPACE, XMLNS_NAMESPACE, minidom
@@ -47,6 +48,7 @@ ALT_TEXT = Property(
 DESCRIPTION = Property("dc", "http://purl.org/dc/elements/1.1/", "description", "Alt")
 IMAGE_DESCRIPTION = Property("tiff", "http://ns.adobe.com/tiff/1.0/", "ImageDescription", "Alt")
 COMMENT = Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment", "Alt")
+SUBJECT = Property("dc", DESCRIPTION.namespace, "subject", "Bag")
 _OTHER_DESCRIPTIONS = (IMAGE_DESCRIPTION, COMMENT)  # shown if there is no `dc:description`
 _DATES = (
     Property("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal"),
@@ -54,6 +56,16 @@ _DATES = (
 )
 _MADE_WITH = Property("veilcap", "urn:veilcap:xmp/", "MadeWith")
 _COPIED = Property("veilcap", "urn:veilcap:xmp/", "Copied")
+_KEYWORD_MARKS = Property("veilcap", "urn:veilcap:xmp/", "Keywords")
+
+
+class KeywordMarks(NamedTuple):
+    """Whose keywords are whose. They hold digests, so that a deleted word is gone from the file."""
+
+    ours: Sequence[str] = ()  # those that a job wrote
+    theirs: Sequence[str] = ()  # those that a person has added or deleted
+    vocabulary: str | None = None  # what the job chose from
+    photo: str | None = None  # the digest of the file that it chose for
 
 
 def shorten(text: str) -> str:
@@ -71,6 +83,11 @@ def written_forms(caption: str) -> tuple[str, str]:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def keyword_digest(keyword: str) -> str:
+    """Programs may save the same letters in another of Unicode's forms."""
+    return _digest(unicodedata.normalize("NFC", keyword))
 
 
 def new_property(wanted: Property, texts: Sequence[str]) -> Element:
@@ -167,8 +184,53 @@ class Packet:
         self.remove(_COPIED)
         self._add(_COPIED, escape(json.dumps(digests)))
 
+    @property
+    def keywords(self) -> list[str]:
+        """People's own: those in `dc:subject` that no job wrote."""
+        ours = set(self.our_keywords)
+        return [keyword for keyword in self._subjects() if keyword not in ours]
+
+    @property
+    def our_keywords(self) -> list[str]:
+        written = set(self.keyword_marks.ours)
+        return [keyword for keyword in self._subjects() if keyword_digest(keyword) in written]
+
+    @property
+    def keyword_marks(self) -> KeywordMarks:
+        """If they are damaged, every keyword counts as a person's."""
+        with suppress(ValueError, RecursionError, TypeError):
+            if isinstance(stored := json.loads(self._get(_KEYWORD_MARKS)), dict):
+                check_version(self._name, stored.pop("version", None), VERSION)
+                marks = KeywordMarks(**stored)
+                ours, theirs = list(map(str, marks.ours)), list(map(str, marks.theirs))
+                return marks._replace(ours=ours, theirs=theirs)
+        return KeywordMarks()
+
+    @keyword_marks.setter
+    def keyword_marks(self, marks: KeywordMarks) -> None:
+        self.remove(_KEYWORD_MARKS)
+        self._add(_KEYWORD_MARKS, escape(json.dumps({"version": VERSION, **marks._asdict()})))
+
+    def add_subjects(self, keywords: Sequence[str]) -> None:
+        """At the end of `dc:subject`."""
+        if not keywords:
+            return
+        if (held := next(self._subject_lists(), None)) is None:
+            self.put({SUBJECT.key: new_property(SUBJECT, [*self._subjects(), *keywords])})
+            return
+        for keyword in keywords:
+            item = self._document.createElementNS(RDF, f"{held.prefix}:li" if held.prefix else "li")
+            item.appendChild(self._document.createTextNode(keyword))
+            held.appendChild(item)
+
+    def remove_subjects(self, keywords: Collection[str]) -> None:
+        if keywords and set(keywords).issuperset(self._subjects()):
+            self.remove(SUBJECT)
+        for held in self._subject_lists():
+            _remove_items(held, keywords)
+
     def properties(self) -> Properties:
-        """Copies of all but a job's own marks and unedited captions."""
+        """Copies of all but a job's own marks, keywords and unedited captions."""
         found: Properties = {}
         for description in self._descriptions():
             prefixes = _prefixes(description)
@@ -179,6 +241,11 @@ class Packet:
         for wanted, mark in ((ALT_TEXT, "alt text"), (DESCRIPTION, "description")):
             if settings.get(mark) == _digest(self._get(wanted, any_language=True)):
                 found.pop(wanted.key, None)
+        if ours := self.our_keywords:
+            for held in _lists(found[SUBJECT.key]):
+                _remove_items(held, ours)
+            if not self.keywords:
+                del found[SUBJECT.key]
         return {key: x for key, x in found.items() if x.namespaceURI != _MADE_WITH.namespace}
 
     def put(self, properties: Properties) -> None:
@@ -243,6 +310,16 @@ class Packet:
     def _elements(self, wanted: Property) -> Iterator[Element]:
         for description in self._descriptions():
             yield from children(description, wanted.namespace, wanted.name)
+
+    def _subject_lists(self) -> Iterator[Element]:
+        for element in self._elements(SUBJECT):
+            yield from _lists(element)
+
+    def _subjects(self) -> list[str]:
+        """Some programs write a single keyword as plain text."""
+        items = [item for held in self._subject_lists() for item in children(held, RDF, "li")]
+        texts = [text_of(item).strip() for item in items] or [self._get(SUBJECT)]
+        return [text for text in texts if text]
 
     def _get(self, wanted: Property, *, any_language: bool = False) -> str:
         """RDF lets a property be an attribute, a plain element, or a list of languages."""
@@ -350,6 +427,16 @@ def _declare(element: Element, prefixes: dict[str, str]) -> None:
             name = f"xmlns:{node.prefix}" if node.prefix else "xmlns"
             if name in prefixes and not element.hasAttribute(name):
                 element.setAttributeNS(XMLNS_NAMESPACE, name, prefixes[name])
+
+
+def _lists(element: Element) -> list[Element]:
+    return [*children(element, RDF, "Bag"), *children(element, RDF, "Seq")]
+
+
+def _remove_items(held: Element, texts: Collection[str]) -> None:
+    for item in children(held, RDF, "li"):
+        if text_of(item).strip() in texts:
+            held.removeChild(item)
 
 
 def _languages(element: Element) -> Element | None:

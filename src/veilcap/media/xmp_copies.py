@@ -12,11 +12,13 @@ from veilcap.media.xmp import (
     DESCRIPTION,
     IMAGE_DESCRIPTION,
     RDF,
+    SUBJECT,
     Packet,
     Properties,
     children,
     text_of,
 )
+from veilcap.media.xmp_keywords import remove_our_keywords, write_keywords
 
 # These tell how one file is stored or developed, and would be wrong for any other. Each is the
 # start of a namespace and a name.
@@ -64,9 +66,20 @@ def copy_into(packet: Packet, sources: Iterable[Properties]) -> bool:
         if now == copied.get(key) and now != _digest(element):
             changed[key] = element
     if changed:
-        packet.put(changed)
+        _put(packet, changed)
         packet.copied = copied | {key: _digest(element) for key, element in changed.items()}
     return bool(changed)
+
+
+def _put(packet: Packet, properties: Properties) -> None:
+    """A job's keywords stay, beside people's new ones."""
+    ours, marks = packet.our_keywords, packet.keyword_marks
+    if not (ours and SUBJECT.key in properties):
+        packet.put(properties)
+        return
+    remove_our_keywords(packet)
+    packet.put(properties)
+    write_keywords(packet, ours, marks.vocabulary, marks.photo)
 
 
 def _merged(sources: Iterable[Properties]) -> Properties:

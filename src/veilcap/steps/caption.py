@@ -12,8 +12,9 @@ from veilcap.media.decoding import DRAFT_MARGIN, Picture, Size, Within
 from veilcap.models.contract import Answer, Engine
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.contract import Prepared, Step
-from veilcap.steps.embedding import EmbeddingStep
+from veilcap.steps.embedding import EmbeddingOfCaptionStep, EmbeddingStep
 from veilcap.steps.experiment import ExperimentStep
+from veilcap.steps.keywords import KeywordStep
 from veilcap.steps.outcomes import CaptionResult
 from veilcap.steps.runner import Runner
 from veilcap.steps.text import OCR_SIZE, TextStep
@@ -111,14 +112,22 @@ class CaptionStep(Step):
 
 
 def caption_steps(config: CaptionConfig, engine: Engine | None = None) -> list[Step]:
-    """The caption step, last, with those that it uses and any other that `config` asks for."""
+    """The caption step, after those that it uses, and any other that `config` asks for."""
     caption = CaptionStep(config, engine)
     steps: list[Step] = [TextStep()] if config.ocr else []
     if ExperimentStep.name in caption.uses:
         steps.append(ExperimentStep(config.reader()))
     if EmbeddingStep.name in caption.uses and (embedder := config.model.embedder):
         steps.append(EmbeddingStep(embedder, config.runtime, engine.embedder if engine else None))
-    return [*steps, caption]
+    if (vocabulary := config.vocabulary) is None:
+        return [*steps, caption]
+    keywords, space = KeywordStep(vocabulary), vocabulary.embedder.embedding_space
+    if EmbeddingStep.name in caption.uses:
+        return [*steps, caption, keywords]
+    if config.model.embedding_space == space:
+        return [*steps, caption, EmbeddingOfCaptionStep(space), keywords]
+    loaded = vocabulary.loaded_embedder if engine else None  # for Ray, it must not be loaded yet
+    return [*steps, EmbeddingStep(vocabulary.embedder, config.runtime, loaded), caption, keywords]
 
 
 class CaptionRunner(Runner):

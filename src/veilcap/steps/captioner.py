@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from veilcap.base.files import StrPath
 from veilcap.documents.finding import Inputs, as_items
+from veilcap.models.keywords.vocabulary import Vocabulary, open_vocabulary
 from veilcap.models.names import open_model
 from veilcap.models.server.options import ServerOptions
 from veilcap.steps.caption import CaptionRunner
@@ -16,8 +17,10 @@ from veilcap.steps.reporting import reported
 class Captioner:
     """A trained model, ready to caption. Get one from `veilcap.load`."""
 
-    def __init__(self, config: CaptionConfig) -> None:
+    def __init__(self, config: CaptionConfig, encoder_data: StrPath | None = None) -> None:
         self._config, self._engine = config, config.load()
+        self._encoder_data = encoder_data
+        self._vocabulary: Vocabulary | None = None  # the last one, with what it has loaded
 
     def caption(
         self,
@@ -31,11 +34,14 @@ class Captioner:
         prompt: str | None = None,
         ocr: bool = False,
         repair: bool = False,
+        keywords: bool = False,
+        vocabulary: StrPath | None = None,
     ) -> list[Caption]:
         """One `Caption` for each input, in order. An input that fails has `error` set.
 
         An input is a file, a folder, the URL of either, a file's bytes, a Pillow image, a uint8
         array or a `Ciphertext`. With `key` or `lens`, ciphertexts are decrypted in memory.
+        `keywords` adds up to ten keywords, and `vocabulary` takes them from that file's terms.
         """
         config = replace(
             self._config,
@@ -44,10 +50,17 @@ class Captioner:
             length_penalty=length_penalty,
             prompt=self._config.prompt if prompt is None else prompt,
             ocr=ocr,
+            vocabulary=self._open_vocabulary(vocabulary) if keywords or vocabulary else None,
         )
         runner, items = CaptionRunner(config, self._engine), as_items(inputs, config.pipeline.key)
         outcomes = reported(runner.run(items), len(items), config.model.is_slow)
         return [outcome.caption for outcome in outcomes]
+
+    def _open_vocabulary(self, name: StrPath | None) -> Vocabulary:
+        last = self._vocabulary
+        opened = open_vocabulary(name, self._encoder_data, self._config.runtime)
+        self._vocabulary = vocabulary = last if last and last == opened else opened
+        return vocabulary
 
 
 def load(
@@ -72,6 +85,5 @@ def load(
     read from `api_key_file`, or else from $VEILCAP_API_KEY.
     """
     opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
-    return Captioner(
-        CaptionConfig(opened, InputPipeline(), device, backend, precision, prompt=prompt)
-    )
+    config = CaptionConfig(opened, InputPipeline(), device, backend, precision, prompt=prompt)
+    return Captioner(config, encoder_data)

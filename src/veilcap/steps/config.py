@@ -10,6 +10,7 @@ from veilcap.media.ocr import require_ocr
 from veilcap.models.backends.runtime import check_names
 from veilcap.models.contract import CaptionModel, Engine
 from veilcap.models.description import SearchSettings
+from veilcap.models.keywords.vocabulary import Vocabulary
 from veilcap.steps.experiment import Reader
 from veilcap.steps.pipeline import InputPipeline
 
@@ -27,6 +28,7 @@ class CaptionConfig:
     length_penalty: float | None = None
     prompt: str | None = None
     ocr: bool = False
+    vocabulary: Vocabulary | None = None  # to choose keywords from, if any are wanted
 
     def __post_init__(self) -> None:
         check_names(self.backend, self.precision)
@@ -42,6 +44,8 @@ class CaptionConfig:
             raise VeilcapError(f"{self.model.name}: takes neither --beam nor --length-penalty")
         if self.ocr and self.model.takes.kind == "ciphertext":
             raise VeilcapError("--ocr reads photos, and this model reads only ciphertexts")
+        if self.vocabulary and self.is_experiment:
+            raise VeilcapError("--keywords are chosen for photos, and this model is shown none")
         if self.ocr:
             require_ocr()
 
@@ -78,5 +82,6 @@ class CaptionConfig:
             # Hashed, since sidecars store these, and a prompt may tell what an archive holds.
             "the prompt's hash": prompt and hashlib.sha256(os.fsencode(prompt)).hexdigest()[:12],
             "ocr": self.ocr or None,
+            "keywords": self.vocabulary.identity if self.vocabulary else None,
             "repair": self.pipeline.repair or None,
         }

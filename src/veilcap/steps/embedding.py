@@ -52,7 +52,7 @@ class EmbeddingStep(Step):
         pictures = [prepared.value for prepared in batch]
         shown = [picture for picture in pictures if picture is not None]
         embeddings = iter(self._model().embed_images(shown) if shown else ())
-        return [None if picture is None else _as_stored(next(embeddings)) for picture in pictures]
+        return [None if picture is None else as_stored(next(embeddings)) for picture in pictures]
 
     def _model(self) -> "LoadedEmbedder":
         self._loaded = self._loaded or self._embedder.load(*self._runtime)
@@ -79,6 +79,6 @@ class EmbeddingOfCaptionStep(Step):
         return (prepared.results["caption"].embedding for prepared in batch)
 
 
-def _as_stored(embedding: Floats) -> Floats:
+def as_stored(embedding: Floats) -> Floats:
     """Rounded as an index keeps it, so that a caption is the same with or without one."""
     return embedding.astype(np.float16).astype(np.float32)

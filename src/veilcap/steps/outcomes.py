@@ -20,6 +20,7 @@ class Caption:
     uncertain: bool = False  # a check found that the caption may not fit the picture
     text: str | None = None  # the words that OCR read, if it was asked for
     edited: bool = False  # a person wrote it, in an index
+    keywords: tuple[str, ...] | None = None  # if they were asked for
 
 
 class CaptionResult(NamedTuple):
@@ -65,4 +66,5 @@ class Outcome:
             uncertain=result.uncertain,
             text=self.results["text"].text if "text" in self.results else None,
             edited=result.edited,
+            keywords=tuple(self.results["keywords"]) if "keywords" in self.results else None,
         )

@@ -13,7 +13,7 @@ Records = Sequence[tuple[int | str, Any]]  # each with its place in the file
 
 _TEXT_KEYS = ("raw", "caption", "captions", "text", "sentence", "sentences", "assistant")
 _RESULT_KEYS = {"file", "image_id", "caption", "confidence", "model", "text", "error"}
-_RESULT_KEYS |= {"uncertain", "edited", "check"}
+_RESULT_KEYS |= {"uncertain", "edited", "keywords", "check"}
 _EXPORT_KEYS = frozenset({"check", "edited", "confidence"})  # each marks a record that we wrote
 
 

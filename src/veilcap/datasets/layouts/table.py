@@ -82,6 +82,12 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
             f"{listing.label}: column 3 is taken for the words that --ocr read. "
             "--read caption_column=2,3 takes it for captions."
         ]
+    elif header is None and delimiter == "\t" and _has_keywords(sample, columns, listing):
+        columns = replace(columns, captions=[1])
+        listing.notices[-1:] = [
+            f"{listing.label}: its last column is taken for keywords, and only column 2 for "
+            "captions. --read caption_column=2,3 changes that."
+        ]
     rejoined = []
     for row in chain(head[start:], rows):
         cells = row.cells
@@ -123,6 +129,17 @@ def _has_visible_text(sample: list[list[str]], columns: Columns, listing: Listin
     is_open = listing.context.options.caption_column is None and columns.captions == [1, 2]
     last = [cells[2] for cells in sample if len(cells) == 3]
     return is_open and len(last) == len(sample) and any(not x or "\\n" in x for x in last)
+
+
+def _has_keywords(sample: list[list[str]], columns: Columns, listing: Listing) -> bool:
+    """Whether this is the output of `caption --keywords`, whose last column lists short terms."""
+    if listing.context.options.caption_column or columns.captions[0] != 1:
+        return False
+    last = [cells[-1] for cells in sample if len(cells) in (3, 4)]
+    terms = [term for cell in last for term in cell.split("; ")]
+    is_listed = len(terms) > len(last) or "" in last
+    are_short = sum(len(term.split()) for term in terms) <= 2 * len(terms)
+    return len(columns.captions) > 1 and len(last) == len(sample) and is_listed and are_short
 
 
 def _fill(cells: list[str], width: int, columns: Columns) -> list[str]:

@@ -1,0 +1,1 @@
+"""Keywords from a picture's embedding: the vocabularies, and the choice among their terms."""
