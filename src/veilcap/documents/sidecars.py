@@ -4,7 +4,6 @@ import json
 import logging
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from veilcap.base.errors import FatalError, FormatError, VeilcapError
@@ -12,7 +11,7 @@ from veilcap.ciphers import plain_name, unsealed
 from veilcap.ciphers.contract import CipherKey
 from veilcap.ciphers.names import folded
 from veilcap.documents.sidecar_names import stem, xmp_stems
-from veilcap.documents.takeout import describes, from_takeout, takeout_names
+from veilcap.documents.takeout import TAKEOUT_FIELDS, describes, from_takeout, takeout_names
 from veilcap.media.metadata import Metadata, from_xmp, merged
 from veilcap.media.metadata.dates import date_in_name
 from veilcap.media.metadata.spans import MAX_BLOCK_BYTES
@@ -74,16 +73,15 @@ def final_metadata(
 
 
 def _accounts(sidecars: Sequence[Source], name: str, key: CipherKey | None) -> Iterator[Metadata]:
-    has_takeout = False
+    """Of each XMP sidecar, and of the first JSON that is this file's."""
     for sidecar in sidecars:
         try:
+            opened = unsealed(sidecar.fetched(), key)
             if plain_name(sidecar.path.name).lower().endswith(".xmp"):
-                yield _read_xmp(unsealed(sidecar.fetched(), key))
-            elif not has_takeout and (
-                found := _read_takeout(unsealed(sidecar.fetched(), key), name)
-            ):
-                has_takeout = True
+                yield _read_xmp(opened)
+            elif found := _read_takeout(opened, name):
                 yield found
+                return
         except FatalError:
             raise
         except VeilcapError as error:
@@ -101,10 +99,11 @@ def _read_xmp(sidecar: Source) -> Metadata:
 def _read_takeout(sidecar: Source, name: str) -> Metadata | None:
     """None for another program's JSON, and for that of another photo whose name starts alike."""
     data = sidecar.read(MAX_BLOCK_BYTES)
-    if b'"photoTakenTime"' not in data and b'"geoData"' not in data:
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError):
+        if any(field.encode() in data for field in TAKEOUT_FIELDS):
+            raise FormatError(f"{sidecar.name}: is not valid JSON") from None
         return None
-    with suppress(ValueError, RecursionError):
-        if isinstance(content := json.loads(data), dict):
-            is_its_own = describes(content, plain_name(sidecar.path.name), name)
-            return from_takeout(content) if is_its_own else None
-    raise FormatError(f"{sidecar.name}: is not valid JSON")
+    is_its_own = describes(content, plain_name(sidecar.path.name), name)
+    return from_takeout(content) if is_its_own else None

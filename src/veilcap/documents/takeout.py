@@ -12,6 +12,7 @@ from veilcap.media.metadata.places import Position, local_time, place_at, positi
 from veilcap.media.metadata.record import Metadata
 from veilcap.media.metadata.texts import distinct, own_text
 
+TAKEOUT_FIELDS = frozenset({"photoTakenTime", "geoData"})  # which other programs' JSON lacks
 _SUPPLEMENT = ".supplemental-metadata"
 _CUT_AT = 46  # characters of a name before its number and ".json"
 _NUMBERED = re.compile(r"(.*)(\(\d+\))")
@@ -58,8 +59,10 @@ def _originals(stem: str) -> list[tuple[str, str]]:
     return forms + [(_EDITED.sub("", x), number) for x, number in forms if _EDITED.search(x)]
 
 
-def describes(content: dict[str, Any], sidecar_name: str, name: str) -> bool:
+def describes(content: object, sidecar_name: str, name: str) -> bool:
     """Where a name was cut short, only the "title" within tells whose JSON it is."""
+    if not isinstance(content, dict) or TAKEOUT_FIELDS.isdisjoint(content):
+        return False
     stem, _ = _originals(folded(name).rpartition(".")[0])[-1]
     if folded(sidecar_name).startswith(stem):
         return True
