@@ -69,6 +69,13 @@ def test_no_built_in_keyword_is_sensitive(keywords):
     assert {(term.keyword, term.broader) for term in sensitive} == {(None, ()), (None, ("person",))}
 
 
+def test_a_sensitive_term_that_fits_best_does_not_cost_a_picture_its_keywords():
+    chooser = Vocabulary(None, Embedder.bundled(), RUNTIME).chooser
+    texts = [term.text for term in chooser.terms]
+    for text in ("asian", "muslim", "black person"):
+        assert "person" in chooser.choose(chooser.embeddings[texts.index(text)])
+
+
 def test_own_terms_are_given_as_spelled_and_only_where_they_fit(keywords):
     found = keywords("Katze", "Kaffee", "Fahrrad", "Strand", "Document")
     assert (found["cat"], found["coffee"]) == (["Katze"], ["Kaffee"])

@@ -15,18 +15,18 @@ from veilcap.models.keywords.embeddings import unit
 from veilcap.models.keywords.terms import Term
 
 MAX_KEYWORDS = 10
-VERSION = 1  # raise it with any change to the rules, so that stored keywords are chosen again
+VERSION = 2  # raise it with any change to the rules, so that stored keywords are chosen again
 
 _LEAST_COSINE = 0.06
 # The log-odds that a built-in term is right, fitted to model-labelled grades of the dev pictures.
 _CANDIDATES, _RUNNERS_UP = 12, 30
-_PER_GAP_TO_BEST = -33.1
-_PER_LEAD_OVER_RUNNERS_UP = 35.8
-_PER_COMMONNESS = 28.3
-_IF_SIBLING_IS_BETTER = -1.47  # a leopard is seldom a cheetah too
-_BASE = 0.3
+_PER_GAP_TO_BEST = -20.4
+_PER_LEAD_OVER_RUNNERS_UP = 38.9
+_PER_COMMONNESS = 19.8
+_IF_SIBLING_IS_BETTER = -1.63  # a leopard is seldom a cheetah too
+_BASE = 0.15
 # A wrong term would bring wrong broader keywords with it, so those ask for more.
-_TO_GIVE, _TO_GIVE_BROADER = 0.6, 1.1
+_TO_GIVE, _TO_GIVE_BROADER = 0.85, 1.35
 
 # A user's term must match the built-in one of this rank, and be close behind their own best.
 _RANK_TO_REACH, _MOST_BEHIND = 20, 0.025
@@ -46,9 +46,15 @@ class BuiltInChooser:
         # Everyday words lie near the centre of all texts, and rare ones far from it.
         nearness = embeddings @ unit(self._centre)
         self._commonness = nearness - nearness.mean()
+        # If a bare "asian" could fit best, some people's pictures would get no keyword at all.
+        self._is_ranked = np.array([bool(term.broader) or not term.is_sensitive for term in terms])
+
+    def cosines(self, embedding: Floats) -> Floats:
+        """(terms,). A term that only serves `are_sensitive` has the lowest that there is."""
+        return np.where(self._is_ranked, self.embeddings @ embedding, np.float32(-1))
 
     def choose(self, embedding: Floats) -> list[str]:
-        cosines = self.embeddings @ embedding
+        cosines = self.cosines(embedding)
         ranked = np.argsort(-cosines, kind="stable")[:_RUNNERS_UP]
         if cosines[ranked[0]] < _LEAST_COSINE:
             return []
@@ -102,7 +108,7 @@ class OwnChooser:
 
     def choose(self, embedding: Floats) -> list[str]:
         cosines = self._embeddings @ embedding
-        to_reach = np.sort(self._built_in.embeddings @ embedding)[-_RANK_TO_REACH]
+        to_reach = np.sort(self._built_in.cosines(embedding))[-_RANK_TO_REACH]
         least = max(to_reach, cosines.max() - _MOST_BEHIND, _LEAST_COSINE)
         chosen: list[int] = []
         for index in np.argsort(-cosines, kind="stable")[: 2 * MAX_KEYWORDS]:
