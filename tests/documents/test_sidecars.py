@@ -14,6 +14,7 @@ from veilcap.documents.sidecars import SidecarLister, final_metadata
 from veilcap.media.metadata import Metadata
 from veilcap.media.xmp import Packet
 from veilcap.media.xmp_copies import copy_into
+from veilcap.media.xmp_keywords import write_keywords
 from veilcap.storage.sources import Source
 
 NOON = 1563710400  # 2019-07-21T12:00:00 in universal time
@@ -123,6 +124,7 @@ def test_our_own_fields_count_only_once_they_are_edited(tmp_path):
     path, packet = put(tmp_path / "a.jpg", xmp=described("Now")), Packet(b"", "")
     copy_into(packet, [Packet(xmp_packet("<dc:title>Copied</dc:title>"), "").properties()])
     packet.describe("A cat", {})
+    write_keywords(packet, ["cat"], None, None)
     (tmp_path / "a.jpg.xmp").write_bytes(packet.to_bytes())
     assert final(path) == Metadata(description="Now")
     edited = packet.to_bytes().replace(b"A cat", b"Tom").replace(b">Copied<", b">Mine<")

@@ -50,10 +50,6 @@ IMAGE_DESCRIPTION = Property("tiff", "http://ns.adobe.com/tiff/1.0/", "ImageDesc
 COMMENT = Property("exif", "http://ns.adobe.com/exif/1.0/", "UserComment", "Alt")
 SUBJECT = Property("dc", DESCRIPTION.namespace, "subject", "Bag")
 _OTHER_DESCRIPTIONS = (IMAGE_DESCRIPTION, COMMENT)  # shown if there is no `dc:description`
-_DATES = (
-    Property("exif", "http://ns.adobe.com/exif/1.0/", "DateTimeOriginal"),
-    Property("photoshop", "http://ns.adobe.com/photoshop/1.0/", "DateCreated"),
-)
 _MADE_WITH = Property("veilcap", "urn:veilcap:xmp/", "MadeWith")
 _COPIED = Property("veilcap", "urn:veilcap:xmp/", "Copied")
 _KEYWORD_MARKS = Property("veilcap", "urn:veilcap:xmp/", "Keywords")
@@ -137,11 +133,6 @@ class Packet:
         others = (self._get(x, any_language=True) for x in _OTHER_DESCRIPTIONS)
         is_ours = (self.settings or {}).get("description") == _digest(text)
         return next(filter(None, ("" if is_ours else text, *others)), "")
-
-    @property
-    def date_taken(self) -> str:
-        """Without its time zone."""
-        return re.sub(r"(?<=:\d\d)[-+Z].*", "", next(filter(None, map(self._get, _DATES)), ""))
 
     @property
     def settings(self) -> dict[str, Any] | None:

@@ -54,6 +54,13 @@ def takes_copies(packet: Packet) -> bool:
     return bool(packet.copied) or not packet.properties()
 
 
+def without_copies(packet: Packet) -> Properties:
+    """People's own properties. A job's copy counts among them only once it has been edited."""
+    held, copied = packet.properties(), packet.copied
+    unedited = {key for key in copied.keys() & held.keys() if copied[key] == _digest(held[key])}
+    return {key: element for key, element in held.items() if key not in unedited}
+
+
 def copy_into(packet: Packet, sources: Iterable[Properties]) -> bool:
     """Add what `packet` lacks, and renew the copies that nobody has edited. True if it changed."""
     held, copied = packet.properties(), packet.copied

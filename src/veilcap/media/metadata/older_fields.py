@@ -13,7 +13,7 @@ from veilcap.media.metadata.places import Position, degrees, position_of
 from veilcap.media.metadata.record import DateKind
 from veilcap.media.metadata.stock import is_stock
 from veilcap.media.metadata.texts import decoded
-from veilcap.media.xmp import IMAGE_DESCRIPTION, Property
+from veilcap.media.xmp import IMAGE_DESCRIPTION, SUBJECT, Property
 
 # The XMP property for each older field.
 _FROM_EXIF = {
@@ -22,7 +22,7 @@ _FROM_EXIF = {
     Tag.XPComment: IMAGE_DESCRIPTION,
     Tag.UserComment: IMAGE_DESCRIPTION,
     Tag.XPTitle: xmp.TITLE,
-    Tag.XPKeywords: xmp.KEYWORDS,
+    Tag.XPKeywords: SUBJECT,
     Tag.Artist: xmp.CREATOR,
     Tag.XPAuthor: xmp.CREATOR,
     Tag.Copyright: xmp.RIGHTS,
@@ -33,7 +33,7 @@ _FROM_IPTC = {  # by the number of the dataset in record 2
     10: Property("photoshop", xmp.PHOTOSHOP, "Urgency"),
     15: Property("photoshop", xmp.PHOTOSHOP, "Category"),
     20: Property("photoshop", xmp.PHOTOSHOP, "SupplementalCategories", "Bag"),
-    25: xmp.KEYWORDS,
+    25: SUBJECT,
     40: Property("photoshop", xmp.PHOTOSHOP, "Instructions"),
     80: xmp.CREATOR,
     85: Property("photoshop", xmp.PHOTOSHOP, "AuthorsPosition"),
@@ -55,7 +55,7 @@ _FROM_NAMED = {  # in lower case, since ImageMagick writes "comment"
     "subject": IMAGE_DESCRIPTION,
     "comment": IMAGE_DESCRIPTION,
     "title": xmp.TITLE,
-    "keywords": xmp.KEYWORDS,
+    "keywords": SUBJECT,
     "author": xmp.CREATOR,
     "copyright": xmp.RIGHTS,
 }
@@ -153,7 +153,7 @@ def _older_fields(blocks: Blocks) -> Iterator[tuple[Property, str]]:
             yield wanted, part
     for key, wanted in _FROM_NAMED.items():
         text = decoded(blocks.named.get(key, b""))
-        for part in re.split("[;,]", text) if wanted == xmp.KEYWORDS else [text]:
+        for part in re.split("[;,]", text) if wanted == SUBJECT else [text]:
             yield wanted, part
     for comment in blocks.comments:
         yield IMAGE_DESCRIPTION, decoded(comment)

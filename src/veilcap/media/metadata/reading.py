@@ -27,8 +27,16 @@ from veilcap.media.metadata.places import (
 )
 from veilcap.media.metadata.record import DateKind, Metadata, merged
 from veilcap.media.metadata.texts import distinct, own_text
-from veilcap.media.xmp import COMMENT, DESCRIPTION, IMAGE_DESCRIPTION, Packet, Properties, Property
-from veilcap.media.xmp_copies import _digest
+from veilcap.media.xmp import (
+    COMMENT,
+    DESCRIPTION,
+    IMAGE_DESCRIPTION,
+    SUBJECT,
+    Packet,
+    Properties,
+    Property,
+)
+from veilcap.media.xmp_copies import without_copies
 from veilcap.storage.sources import Source
 
 
@@ -79,13 +87,7 @@ def _from_blocks(blocks: Blocks, packets: Iterable[Packet]) -> Metadata:
     """XMP's words outrank the older fields', and EXIF's dates and position outrank XMP's."""
     properties: Properties = {}
     for packet in packets:
-        copied = packet.copied
-        own = {
-            k: x
-            for k, x in packet.properties().items()
-            if k not in copied or copied[k] != _digest(x)
-        }
-        properties = own | properties
+        properties = without_copies(packet) | properties
     older = older_texts(blocks)
 
     def texts(*wanted: Property) -> list[str]:
@@ -95,8 +97,8 @@ def _from_blocks(blocks: Blocks, packets: Iterable[Packet]) -> Metadata:
     description = _first(texts(DESCRIPTION, IMAGE_DESCRIPTION, COMMENT))
     # Windows offers these two beside the description, so they are no older copies of it.
     notes = (own_text(exif_text(blocks, tag)) or "" for tag in (Tag.XPSubject, Tag.XPComment))
-    keywords = xmp.values(properties.get(xmp.KEYWORDS.key))
-    keywords = keywords or [*xmp.last_of_keyword_paths(properties)] or texts(xmp.KEYWORDS)
+    keywords = xmp.values(properties.get(SUBJECT.key))
+    keywords = keywords or [*xmp.last_of_keyword_paths(properties)] or texts(SUBJECT)
     named = [_first(texts(x)) or "" for x in (xmp.SUBLOCATION, xmp.CITY, xmp.STATE, xmp.COUNTRY)]
     position = exif_position(blocks) or xmp.xmp_position(properties)
     words = Metadata(

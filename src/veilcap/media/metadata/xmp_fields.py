@@ -17,7 +17,6 @@ IPTC_CORE = "http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/"
 _IPTC_EXTENSION = "http://iptc.org/std/Iptc4xmpExt/2008-02-29/"
 
 TITLE = Property("dc", DC, "title", "Alt")
-KEYWORDS = Property("dc", DC, "subject", "Bag")
 CREATOR = Property("dc", DC, "creator", "Seq")
 RIGHTS = Property("dc", DC, "rights", "Alt")
 RATING = Property("xmp", BASIC, "Rating")
@@ -84,7 +83,7 @@ def _without_ancestors(data: bytes) -> bytes:
 def _parsed(data: bytes) -> Packet | None:
     with suppress(VeilcapError):
         packet = Packet(data, "")
-        packet.properties()  # refuses the marks of a newer veilcap
+        _ = packet.settings, packet.keyword_marks  # these refuse the marks of a newer veilcap
         return packet
     return None
 
