@@ -21,6 +21,8 @@ from veilcap.models.encoder_decoder.frozen_encoder import Encoded, FrozenEncoder
 from veilcap.models.encoder_decoder.siglip_encoder import is_published_siglip
 from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
 
+_CHEAP_BATCH = 32  # no more, since remote files wait in memory for a few batches
+
 
 @dataclass(frozen=True)
 class EncoderDecoderModel(CaptionModel):
@@ -96,7 +98,10 @@ class EncoderDecoderEngine(Engine):
 
     @property
     def batch_size(self) -> int:
-        return self.encoder.batch_size
+        # A step of the beam costs much the same for few photos as for many. That shows beside a
+        # cheap encoder, whose photos wait as one vector each.
+        is_cheap = self.runtime.precision == "int8" and not self._stored.description.encoder.grid
+        return _CHEAP_BATCH if is_cheap else self.encoder.batch_size
 
     @property
     def workers(self) -> int:
