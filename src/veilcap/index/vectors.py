@@ -68,7 +68,7 @@ class Vectors:
     def cosines(self, embedding: Floats) -> Cosines:
         """With every picture, and with some that were dropped since they were read."""
         with self.reading_new():
-            multiply = partial(_products, _product_session(), embedding.astype(np.float32))
+            multiply = partial(_products, product_session(), embedding.astype(np.float32))
         with self._turn:
             pictures, blocks = self._pictures, list(self._blocks)
         threads = hardware.cores() if len(blocks) > 1 else 0
@@ -143,7 +143,9 @@ def _products(session: Any, embedding: Floats, vectors: NDArray[np.float16]) -> 
 
 
 @cache
-def _product_session() -> Any:
+def product_session() -> Any:
+    """Its graph is kept in the cache, so `fetch` prepares it too."""
+
     def export() -> bytes:
         import onnx.parser  # slow to import, and needed only once
 

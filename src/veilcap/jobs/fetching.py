@@ -4,6 +4,7 @@ from pathlib import Path
 
 from veilcap.base.arguments import Paths, as_list
 from veilcap.base.files import StrPath, cache_folder
+from veilcap.index.vectors import product_session
 from veilcap.metrics.meteor import fill_cache
 from veilcap.models.names import open_model
 from veilcap.models.siglip.embedder import Embedder
@@ -36,6 +37,7 @@ def fetch(
             embedder = Embedder.bundled(encoder_data)
             embedder.keep_in_cache()
             embedder.load(device, backend, precision).prepare()
+            product_session()
     if meteor:
         fill_cache(meteor_data)
     meteor_cache = cache_folder("meteor")
