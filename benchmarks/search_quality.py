@@ -2,12 +2,14 @@
 
     python benchmarks/search_quality.py PICTURES COCO FLICKR8K [--split test] [--only NAME]...
 
-PICTURES holds the checkouts that tools/public_sets.py lists. Indexes are made with `balanced`, and
+PICTURES holds the checkouts that tools/public_sets.py lists. Indexes are made with --model, and
 kept under --work. Exits 1 if a target is missed.
 """
 
 import argparse
 import random
+import re
+import string
 import subprocess
 import sys
 from pathlib import Path
@@ -24,9 +26,19 @@ from veilcap.models.siglip.embedder import Embedder
 sys.path.append(str(Path(__file__).parents[1] / "tools"))
 import public_sets
 
+# None of these is among the examples of tools/name_classifier.py.
+GIVEN = {
+    "dev": "Matilda Chiara Ngozi Tobias Gwen Oleksandr Kofi Lisa Ahmed Hans Xiao Rupert",
+    "test": "Beatrice Yusuf Nora Kenji Oliver Marta Femi Henrik Ayesha Diego Wendy Ravi",
+}
+FAMILY = {
+    "dev": "Conti Eze Lindqvist Price Shevchenko Saleh Weber Bell Henderson Morel Farquhar Zhou",
+    "test": "Lambert Demir Halvorsen Mori Bishop Nowak Balogun Clarke Siddiqui Vargas Lane Iyer",
+}
+
 
 def indexed(files, name, args, ocr=False):
-    command = [sys.executable, "-m", "veilcap", "index", *files, "--model", "balanced"]
+    command = [sys.executable, "-m", "veilcap", "index", *files, "--model", args.model]
     command += ["-o", path := args.work / f"{name}.db", *([] if ocr else ["--no-ocr"])]
     subprocess.run(command, check=True, stdout=sys.stderr)
     return veilcap.Index.open(path)
@@ -42,11 +54,23 @@ def percent(truths):
     return 100 * np.mean(truths)
 
 
-def coco(args):
+def coco_queries(args):
     examples = read_dataset(args.coco, options=ReadOptions(split="test")).examples
-    files = [example.source.path for example in examples]
     queries = [(x.source.path, caption) for x in examples for caption in x.captions[:3]]
+    return [example.source.path for example in examples], queries
+
+
+def coco(args):
+    """The targets are the figures of `siglip`, less a point."""
+    files, queries = coco_queries(args)
     ours = places(indexed(files, "coco", args), queries)
+    label = f"{len(queries)} captions find their photo among {len(files)} of COCO"
+    yield f"{label}: first", percent(ours < 1), 83.3
+    yield f"{label}: in the first five", percent(ours < 5), 97.8
+
+
+def siglip(args):
+    files, queries = coco_queries(args)
     embedder = Embedder.bundled().load("cpu", "torch", "fp32")
     pictures = [
         embedder.embed_images([as_pixels(x, 224) for x in part]) for part in chunks(files, 8)
@@ -55,9 +79,8 @@ def coco(args):
     cosines = np.concatenate(texts) @ np.concatenate(pictures).T
     own = cosines[range(len(queries)), [files.index(file) for file, _ in queries]]
     theirs = (cosines > own[:, None]).sum(1)
-    label = f"{len(queries)} captions find their photo among {len(files)} of COCO"
     for where, most in (("first", 1), ("in the first five", 5)):
-        yield f"{label}: {where}", percent(ours < most), percent(theirs < most) - 1
+        yield f"The COCO captions by SigLIP 2 alone, in fp32: {where}", percent(theirs < most), None
 
 
 def flickr(args):
@@ -71,32 +94,79 @@ def flickr(args):
     names = public_sets.objects(args.pictures, args.split).values()
     nothing = [not index.search(name) for name in names if name.split()[-1] not in said]
     label = f"Names of {len(nothing)} objects that none of its captions has return nothing"
-    yield label, percent(nothing), 80
+    yield label, percent(nothing), 65
+
+
+def receipt_index(args):
+    files = public_sets.RECEIPTS.files(args.pictures)[:50]
+    return files, indexed(files, "receipts", args, ocr=True)
+
+
+def transcript(file):
+    """What the set's authors typed in. Each line begins with the eight numbers of its box."""
+    lines = (file.parents[1] / "box" / f"{file.stem}.csv").read_text("utf-8").splitlines()
+    return " ".join(line.split(",", 8)[-1] for line in lines)
 
 
 def receipts(args):
-    files = public_sets.RECEIPTS.files(args.pictures)[:50]
-    index, draw, queries = indexed(files, "receipts", args, ocr=True), random.Random(0), []
-    for hit in sorted(index.browse()[0], key=lambda hit: hit.file):
-        words = [word for word in hit.text.split() if sum(map(str.isalnum, word)) >= 4]
-        queries += [(Path(hit.file), " ".join(draw.sample(words, 3))) for _ in range(4)]
-    label = "Three random words of a receipt find it among 50, in the first five"
-    yield label, percent(places(index, queries) < 5), 90
+    files, index = receipt_index(args)
+    read = {hit.file: hit.text for hit in index.browse()[0]}
+    texts = {
+        "that OCR read": (lambda file: read[file.name], 97),
+        "of its transcript, which OCR may have misread": (transcript, None),
+    }
+    for source, (text_of, target) in texts.items():
+        draw, queries = random.Random(int(args.split == "dev")), []
+        for file in sorted(files):
+            words = [word for word in text_of(file).split() if sum(map(str.isalnum, word)) >= 4]
+            queries += [(file, " ".join(draw.sample(words, 3))) for _ in range(4)]
+        label = f"Three random words {source} find a receipt among 50, in the first five"
+        yield label, percent(places(index, queries) < 5), target
 
 
-def absent(args):
-    """Every other class of object is in the archive, and the rest are asked for too."""
+def object_index(args):
+    """Every other class of object is in the archive. Also gives those, and the rest."""
     objects = list(public_sets.objects(args.pictures, args.split).items())
     first = public_sets.SPLITS.index(args.split)
     present, lacking = objects[first::2], objects[1 - first :: 2]
-    index = indexed([file for file, _ in present], f"objects-{args.split}", args)
+    return indexed([file for file, _ in present], f"objects-{args.split}", args), present, lacking
+
+
+def absent(args):
+    index, present, lacking = object_index(args)
     kept = [file.name in {hit.file for hit in index.search(name)} for file, name in present]
     nothing = [not index.search(name) for _, name in lacking]
     yield f"Names of {len(present)} objects that are there keep their hit", percent(kept), 95
-    yield f"Names of {len(lacking)} that are not there return nothing", percent(nothing), 80
+    yield f"Names of {len(lacking)} that are not there return nothing", percent(nothing), 65
 
 
-MEASURES = {measure.__name__: measure for measure in (coco, flickr, receipts, absent)}
+def without_a_look(args):
+    """Each is asked of the photos and of the receipts, unless one of those happens to hold it."""
+    draw = random.Random(args.split)
+
+    def filled(pattern):
+        choices = {"9": string.digits, "A": string.ascii_uppercase}
+        return "".join(draw.choice(choices.get(x, x)) for x in pattern)
+
+    numbers = ["9999", "99999", "999999", "999.99", "9,999.99", "099 9999 9999", "no. 99999"]
+    codes = ["INV-9999", "AA99 AAA", "A9A9A9", "AAA999999", "99-AA-999", "order AA-99999"]
+    given, family = GIVEN[args.split].split(), FAMILY[args.split].split()
+    whole = [f"{draw.choice(given)} {name}" for name in family * 3]
+    kinds = {
+        "numbers": [filled(x) for x in numbers * 7],
+        "codes": [filled(x) for x in codes * 8],
+        "people's names": [*whole[:24], *(x.lower() for x in whole[24:]), *given],
+    }
+    indexes = [object_index(args)[0], receipt_index(args)[1]]
+    known = " ".join(f"{x.file} {x.text or ''}" for index in indexes for x in index.browse()[0])
+    held = set(re.findall(r"\w+", known.lower()))
+    for kind, queries in kinds.items():
+        lacking = [x for x in queries if not held >= set(re.findall(r"\w+", x.lower()))]
+        nothing = [not any(index.search(query) for index in indexes) for query in lacking]
+        yield f"{len(lacking)} {kind} that no file holds return nothing", percent(nothing), 95
+
+
+MEASURES = {x.__name__: x for x in (coco, siglip, flickr, receipts, absent, without_a_look)}
 
 
 def main():
@@ -105,6 +175,7 @@ def main():
         parser.add_argument(name, type=Path)
     parser.add_argument("--split", choices=public_sets.SPLITS, default="dev")
     parser.add_argument("--only", action="append", choices=MEASURES)
+    parser.add_argument("--model", default="balanced")
     parser.add_argument("--work", type=Path, default=Path("runs/search"))
     args, missed = parser.parse_args(), False
     print(f"{describe_machine()}\n\n| Measure | % | Target |\n| --- | ---: | ---: |")

@@ -33,6 +33,7 @@ from .jobs.contract import Report as Report
 from .jobs.converting.commands import decrypt_files as decrypt_files
 from .jobs.converting.commands import encrypt_files as encrypt_files
 from .jobs.converting.commands import export_arrays as export_arrays
+from .jobs.exporting import export_hits as export_hits
 from .jobs.fetching import fetch as fetch
 from .jobs.indexing import IndexReport as IndexReport
 from .jobs.library import build_index as build_index

@@ -25,6 +25,7 @@ from veilcap.cli import (
     library,
     private,
     score,
+    search,
     serve,
     study,
     train,
@@ -44,7 +45,7 @@ app = typer.Typer(
 # Each command imports its work when it runs, so that start-up stays quick and free of torch.
 app.command(cls=caption.Command)(caption.caption)
 app.command(cls=caption.Command)(library.index)
-app.command()(library.search)
+app.command()(search.search)
 app.command()(duplicates.duplicates)
 app.command()(library.correct)
 app.command()(library.corrections)

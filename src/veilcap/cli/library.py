@@ -1,4 +1,4 @@
-"""The commands `index`, `search`, `correct`, `corrections`, `publish` and `rescue`."""
+"""The commands `index`, `correct`, `corrections`, `publish` and `rescue`."""
 
 import json
 from pathlib import Path
@@ -38,7 +38,18 @@ Key = Annotated[
 TextOrJsonl = Annotated[
     str, typer.Option("--format", metavar="text|jsonl", help="Lines for people, or JSON Lines.")
 ]
-_DATE = "A year, month or day, such as 2024-05, which counts too."
+After = Annotated[
+    str | None,
+    typer.Option(metavar="DATE", help="Only files taken in or after 2024, 2024-05 or 2024-05-17."),
+]
+Before = Annotated[
+    str | None,
+    typer.Option(metavar="DATE", help="Only files taken in or before that year, month or day."),
+]
+Folder = Annotated[
+    str | None,
+    typer.Option(metavar="DIR", help="Only files in this folder. Give its name, or its path."),
+]
 
 
 def index(
@@ -121,46 +132,6 @@ def index(
         typer.echo("; ".join(further))
 
 
-def search(
-    index: IndexFile,
-    query: Annotated[
-        list[str] | None, typer.Argument(metavar="QUERY", help="Words, in any language.")
-    ] = None,
-    like: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Find pictures like this one.")
-    ] = None,
-    key: Key = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most to list.")] = 20,
-    after: Annotated[str | None, typer.Option(metavar="DATE", help=_DATE)] = None,
-    before: Annotated[str | None, typer.Option(metavar="DATE", help=_DATE)] = None,
-    folder: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DIR",
-            help="List only files in this folder. Give it as results show it, or as a path.",
-        ),
-    ] = None,
-    output_format: TextOrJsonl = "text",
-    encoder_data: EncoderData = None,
-) -> None:
-    """Find pictures by what they show, or by the words in them."""
-    from veilcap.index.library import Index
-
-    require_text_or_jsonl(output_format)
-    with Index.open(index, key, encoder_data=encoder_data) as opened:
-        words = " ".join(query or ())
-        hits = opened.search(words, limit, like=like, after=after, before=before, folder=folder)
-    for hit in hits:
-        if output_format == "text":
-            typer.echo(f"{printable(hit.file)}\t{printable(hit.caption or '')}")
-        else:
-            marks = {name: True for name in ("edited", "uncertain") if getattr(hit, name)}
-            fields = {"file": hit.file, "caption": hit.caption, "score": hit.score}
-            typer.echo(json.dumps(fields | marks))
-    if not hits:
-        typer.echo("Nothing fits.", err=True)
-
-
 def correct(
     index: IndexFile,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Any caption file.")],
@@ -220,6 +191,20 @@ def publish(
     key: Key = None,
     keywords: Keywords = False,
     vocabulary: VocabularyFile = None,
+    folder: Folder = None,
+    after: After = None,
+    before: Before = None,
+    query: Annotated[
+        str | None, typer.Option(metavar="WORDS", help="Only the files that `search` finds.")
+    ] = None,
+    include: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD,...",
+            help="Also write these from the files' metadata, which may be private: description, "
+            "title, people, place, taken.",
+        ),
+    ] = None,
     keep_uncertain: KeepUncertain = False,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -234,6 +219,11 @@ def publish(
         key=key,
         keywords=keywords,
         vocabulary=vocabulary,
+        folder=folder,
+        after=after,
+        before=before,
+        query=query,
+        include=[field.strip() for given in include or () for field in given.split(",")],
         keep_uncertain=keep_uncertain,
         overwrite=overwrite,
         resume=resume,

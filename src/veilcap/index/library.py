@@ -1,5 +1,6 @@
 """`veilcap.Index`: searching, browsing and correcting."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,7 @@ from veilcap.index.entries import (
     Hit,
     from_blob,
 )
+from veilcap.index.looks import Looks, with_rivals
 from veilcap.index.originals import Originals
 from veilcap.index.query import Kind, Term, parse
 from veilcap.index.ranking import NO_COSINES, Ranked, Ranking, each_once
@@ -37,6 +39,8 @@ from veilcap.storage.sources import Source
 # What opens pictures is imported where it is used, so that a search for words starts sooner.
 if TYPE_CHECKING:
     from veilcap.documents.finding import Inputs
+
+log = logging.getLogger(__name__)
 
 # The least cosines of a hit, with words and with a picture. See benchmarks/search_quality.py.
 FITS, ALIKE = 0.085, 0.6
@@ -60,6 +64,7 @@ class Index:
         require_same_space(database, embedder)
         self.database, self._pipeline, self._embedder = database, pipeline, embedder
         self._vectors, self._loading = Vectors(database), threading.Lock()
+        self._looks = Looks(database, embedder)
         self.originals = Originals(database, pipeline.key)
         self._loaded_embedder: LoadedEmbedder | None = None
         # `undated` asks for the query that `search` has just had.
@@ -307,7 +312,7 @@ class Index:
             raise VeilcapError("Search for words, or for what is --like a picture, but not both.")
         embedding = self._embedding_of(like)
         cosines = NO_COSINES if embedding is None else self._vectors.cosines(embedding)
-        found = ranking.by_meaning([], cosines, ALIKE)
+        found = ranking.by_meaning([], cosines, with_rivals(cosines, ALIKE))
         return each_once(x for x in found if not (isinstance(like, int) and x.hit.id == like))
 
     def _find_text(self, ranking: Ranking, query: str, terms: list[Term]) -> Iterator[Ranked]:
@@ -316,11 +321,18 @@ class Index:
         with self._vectors.reading_new():  # the first query also loads the model
             embedding = self._embed_text(query)
         cosines = self._vectors.cosines(embedding)
-        return chain(ranking.by_words(terms, cosines), ranking.by_meaning(terms, cosines, FITS))
+        least = self._looks.least_cosine(query, embedding, cosines, FITS)
+        return chain(ranking.by_words(terms, cosines), ranking.by_meaning(terms, cosines, least))
 
 
 def _as_text(query: str | None) -> str:
     return (query or "").encode(errors="replace").decode().strip()
+
+
+def note_undated(count: int) -> None:
+    if count:
+        files = "1 file that has" if count == 1 else f"{count:,} files that have"
+        log.warning(f"The date filter left out {files} no date.")
 
 
 def require_same_space(database: Database, embedder: Embedder) -> None:

@@ -85,7 +85,7 @@ def _upgrade_version_1(connection: Connection) -> None:
     run(
         """UPDATE pictures SET lineage = id, steps = json_patch('{}', json_object(
             'embedding', (SELECT value FROM facts WHERE name = 'space'),
-            'thumbnail', '1', 'date', '1', 'caption', weights,
+            'thumbnail', '1', 'caption', weights,
             'text', iif(text IS NULL, NULL, 'rapidocr-1')))"""
     )
     run("INSERT INTO corrections SELECT id, correction FROM pictures WHERE correction NOT NULL")

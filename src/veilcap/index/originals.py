@@ -47,6 +47,9 @@ class Originals:
         scan = Scan(outline, sha256, stored.fingerprint_now()) if outline else None
         return Document(stored.name, stored, self._key, scan=scan).part(page)
 
+    def unsealed(self, sidecar: Source) -> Source:
+        return unsealed(sidecar, self._key)
+
     def _find(self, which: str, value: object, if_none: str) -> Original:
         query = f"SELECT name, location, size, stamp, content, page FROM {FILES} WHERE {which}"
         rows, cause = self._database.rows(query, value), if_none

@@ -16,7 +16,6 @@ from veilcap.index.videos import for_its_video
 from veilcap.index.word_search import NUMBER_MASK, Keys, WordSearch
 from veilcap.index.words import NUMBER_BITS, snippet
 
-_RIVAL = 0.03  # if the best picture fits, so do those this close to it
 _LOOKED_UP = 64  # rows at once
 _MOST_WORDS_BESIDE_A_CODE = 3  # a query with more describes a scene, as of a runner with a number
 
@@ -42,8 +41,7 @@ class Ranking:
 
     def by_meaning(self, terms: list[Term], cosines: Cosines, least: float) -> Iterator[Ranked]:
         """What has no look must be held all the same: "Christmas 2019" lists only that year."""
-        best = cosines.values.max(initial=0)
-        fits = cosines.values >= (min(least, best - _RIVAL) if best >= least else least)
+        fits = cosines.values >= least
         pictures, scores = cosines.pictures[fits], cosines.values[fits].astype(np.float64)
         if not len(pictures):
             return

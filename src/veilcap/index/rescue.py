@@ -162,10 +162,11 @@ def _mend(connection: Connection) -> tuple[int, int]:
                 f"UPDATE pictures SET steps = json_remove(steps, '$.{step}') "
                 f"WHERE id NOT IN (SELECT picture FROM {step}s)"
             )
-        run(
-            "UPDATE pictures SET steps = json_remove(steps, '$.metadata', '$.keywords') "
-            "WHERE id NOT IN (SELECT picture FROM results)"
-        )
+        for step in ("metadata", "keywords"):
+            run(
+                f"UPDATE pictures SET steps = json_remove(steps, '$.{step}') "
+                f"WHERE id NOT IN (SELECT picture FROM results WHERE step = '{step}')"
+            )
         # No new picture may get the id of a lost one, and with it that one's correction.
         lineages = " UNION ".join(
             f"SELECT lineage FROM {table}"

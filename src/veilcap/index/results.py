@@ -10,6 +10,7 @@ from veilcap.index.hashes import Kind, add_hash, caption_hash
 from veilcap.index.lineages import lineage_of
 from veilcap.index.vectors import pack, unpack
 from veilcap.index.words import update_words
+from veilcap.media.metadata import Metadata
 from veilcap.media.ocr import Line, PageText
 
 
@@ -25,7 +26,7 @@ def store_results(
 
 
 def read_results(database: Database, picture: int, steps: Collection[str]) -> dict[str, Any]:
-    """What another step may use: the embedding, the date, the text, or a JSON value."""
+    """What another step may use: the embedding, the metadata, the text, or a JSON value."""
     found = {}
     for step in steps:
         if step == "embedding":
@@ -36,9 +37,10 @@ def read_results(database: Database, picture: int, steps: Collection[str]) -> di
             rows = database.rows(query, picture)
             lines = json.loads(rows[0][0]) if rows else ()
             found[step] = PageText(tuple(Line(*line) for line in lines))
-        elif step == "date":
-            rows = database.rows("SELECT taken FROM pictures WHERE id = ?", picture)
-            found[step] = rows[0][0] if rows else None
+        elif step == "metadata":
+            query = "SELECT value FROM results WHERE picture = ? AND step = 'metadata'"
+            rows = database.rows(query, picture)
+            found[step] = Metadata.from_json(json.loads(rows[0][0])) if rows else None
         else:
             query = "SELECT value FROM results WHERE picture = ? AND step = ?"
             rows = database.rows(query, picture, step)
@@ -57,8 +59,13 @@ def _store(connection: Connection, picture: int, step: str, result: Any) -> None
         case "signature":
             run("REPLACE INTO signatures VALUES (?, ?)", [picture, result.to_bytes()])
             add_hash(connection, lineage_of(connection, picture), Kind.PIXELS, result.pixel_hash)
-        case "date":
-            run("UPDATE pictures SET taken = ? WHERE id = ?", [result, picture])
+        case "metadata":
+            # It tells look-alikes apart, so a date that changes with each saving will not do.
+            taken = result.taken if result.date_kind == "taken" else None
+            run("UPDATE pictures SET taken = ? WHERE id = ?", [taken, picture])
+            run("UPDATE files SET metadata_stamp = NULL WHERE picture = ?", [picture])
+            value = json.dumps(result.to_json())
+            run("REPLACE INTO results VALUES (?, ?, ?)", [picture, step, value])
         case "text":
             run("UPDATE pictures SET text = ? WHERE id = ?", [result.text, picture])
             run("REPLACE INTO results VALUES (?, ?, ?)", [picture, step, json.dumps(result.lines)])

@@ -34,7 +34,8 @@ _THOUSANDS = re.compile(
 )
 
 _GROUP = re.compile(r"[a-z0-9]+")
-_AMOUNT = re.compile(r"(?<![\d.,])\d+[.,]\d\d?(?![.,]?\d)")  # 12.50 is not 1250
+# 12.50 is not 1250, and no part of a code.
+_AMOUNT = re.compile(r"(?<![\d.,])\d+(?:[.,]\d{3})*[.,]\d\d?(?![.,]?\d)")
 _MOST_GROUPS, _LONGEST_CODE = 9, 34  # as in the longest IBAN
 _SHORTEST_CODE, _SHORTEST_GROUPED_CODE = 4, 6
 _LONGEST_LETTER_GROUP = 4

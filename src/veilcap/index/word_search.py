@@ -26,6 +26,12 @@ class Matches(NamedTuple):
     gains: NDArray[np.float64]
 
 
+class _Page(NamedTuple):
+    document: str  # its place, without #page=N
+    number: int
+    key: int
+
+
 class WordSearch:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -82,30 +88,35 @@ class WordSearch:
         return gains
 
     def _spread_over_pages(self, terms: Sequence[Term]) -> list[int]:
-        """Of each document that has every term, but on no one page: the page with the most."""
-        documents: dict[str, dict[int, int]] | None = None  # how many terms each of its pages has
+        """Of each document that has every term, but on no one page: its most telling page."""
+        held: dict[_Page, list[Term]] = defaultdict(list)
+        documents: set[str] | None = None
         for term in terms:
-            counts: dict[str, dict[int, int]] = {}
-            for document, key in self._pages_with(term):
-                if documents is None or document in documents:
-                    pages = counts.setdefault(document, documents[document] if documents else {})
-                    pages[key] = pages.get(key, 0) + 1
-            if not (documents := counts):
+            pages = [
+                x for x in self._pages_with(term) if documents is None or x.document in documents
+            ]
+            if not (documents := {page.document for page in pages}):
                 return []
-        best = (
-            max(pages.items(), key=lambda page: page[1]) for pages in (documents or {}).values()
-        )
-        return [key for key, count in best if count < len(terms)]
+            for page in pages:
+                held[page].append(term)
 
-    def _pages_with(self, term: Term) -> list[tuple[str, int]]:
-        """The place of each one's document, which is its own without #page=N; and its key."""
+        def weight(page: _Page) -> tuple[int, int, bool, int]:
+            telling = sum(term.kind is not Kind.WORD for term in held[page])
+            # The first page may hold a term only in the file's name or metadata.
+            return telling, len(held[page]), page.number > 1, -page.number
+
+        best = {x.document: x for x in sorted(held, key=weight)}  # the last one stays
+        return [best[x].key for x in sorted(documents or ()) if len(held[best[x]]) < len(terms)]
+
+    def _pages_with(self, term: Term) -> list[_Page]:
         condition, values = _unstemmed([term])
         query = (
-            "SELECT substr(place, 1, 32), words.rowid FROM words "
+            "SELECT substr(place, 1, 32), page, words.rowid FROM words "
             f"CROSS JOIN files ON number = words.rowid & {NUMBER_MASK} "
             f"WHERE words MATCH ? AND {condition}"
         )
-        return list(self._connection.execute(query, [f'"{PAGED}" AND {term.forgiving}', *values]))
+        rows = self._connection.execute(query, [f'"{PAGED}" AND {term.forgiving}', *values])
+        return [_Page(*row) for row in rows]
 
     def _find(self, expression: str, terms: Sequence[Term] = (), most: int = -1) -> Keys:
         condition, values = _unstemmed(terms)

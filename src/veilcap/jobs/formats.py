@@ -4,7 +4,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 from veilcap.ciphers import plain_name
@@ -18,6 +18,7 @@ _COCO_NAME = re.compile(r"(?:^|/)(?:COCO_\w+_)?(0\d{11})\.\w+$")
 class ExportedCaption(Caption):
     """As `publish` writes it. By its `check`, `correct` can tell whether a person has edited it."""
 
+    metadata: Mapping[str, str | Sequence[str] | None] = field(default_factory=dict)  # on request
     check: str = ""
 
 
@@ -66,7 +67,9 @@ def _jsonl(caption: Caption, model: str) -> str:
     fields = _present(vars(caption))
     if caption.confidence is not None:
         fields |= {"confidence": round(caption.confidence, 4), "model": model}
-    if "check" in fields:
+    if isinstance(caption, ExportedCaption):
+        del fields["metadata"]
+        fields |= _present(caption.metadata)
         fields["check"] = fields.pop("check")  # last, as in every format
     return json.dumps(fields)
 
@@ -85,7 +88,11 @@ def _csv(caption: Caption, model: str) -> str | None:
     cells = [quoted(file), quoted(caption.caption), confidence, *marks, quoted(caption.text or "")]
     if (keywords := _in_one_cell(caption.keywords)) is not None:
         cells.append(quoted(keywords))
-    return ",".join([*cells, caption.check] if isinstance(caption, ExportedCaption) else cells)
+    if isinstance(caption, ExportedCaption):
+        for value in caption.metadata.values():
+            cells.append(quoted(value if isinstance(value, str) else _in_one_cell(value) or ""))
+        cells.append(caption.check)
+    return ",".join(cells)
 
 
 def _in_one_cell(keywords: Sequence[str] | None) -> str | None:
@@ -113,8 +120,9 @@ def _coco(caption: Caption, model: str, ids: Mapping[str, int | str] | None = No
         "text": caption.text,
         "edited": caption.edited,
         "keywords": caption.keywords,
-        "check": caption.check if isinstance(caption, ExportedCaption) else None,
     }
+    if isinstance(caption, ExportedCaption):
+        fields |= {**caption.metadata, "check": caption.check}
     return json.dumps({"image_id": image_id} | _present(fields))
 
 
@@ -128,12 +136,16 @@ FORMATS = {"text": as_text, "jsonl": as_jsonl, "csv": as_csv, "coco": as_coco}
 
 
 def format_for(
-    name: str, files: Iterable[str], is_export: bool = False, has_keywords: bool = False
+    name: str,
+    files: Iterable[str],
+    is_export: bool = False,
+    has_keywords: bool = False,
+    metadata: Sequence[str] = (),
 ) -> Format:
-    """For a job with these inputs. An export is made of `ExportedCaption`s."""
+    """For a job with these inputs. An export is made of `ExportedCaption`s with that `metadata`."""
     if FORMATS[name] is as_csv:
-        further = ",keywords" * has_keywords + ",check" * is_export
-        return Format(_csv, heading=as_csv.heading + further)
+        further = ["keywords"] * has_keywords + list(metadata) + ["check"] * is_export
+        return Format(_csv, heading=",".join([as_csv.heading, *further]))
     if FORMATS[name] is as_coco:
         return Format(partial(_coco, ids=image_ids(files)), is_array=True)
     return FORMATS[name]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from veilcap.index import pruning, sharing
 from veilcap.index.catalogue import Catalogue, File, Finding, Known
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
+from veilcap.index.file_metadata import FileMetadata
 from veilcap.index.keywords import remember_terms, update_keywords
 from veilcap.index.library import require_same_space
 from veilcap.index.results import read_results
@@ -34,7 +35,7 @@ from veilcap.steps.caption import CaptionStep
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.contract import Step
 from veilcap.steps.embedding import EmbeddingOfCaptionStep, EmbeddingStep
-from veilcap.steps.metadata import DateStep
+from veilcap.steps.metadata import MetadataStep
 from veilcap.steps.outcomes import Outcome
 from veilcap.steps.pipeline import InputPipeline
 from veilcap.steps.reporting import reported
@@ -99,8 +100,9 @@ class IndexJob(Job[Indexing]):
         self._fill(work)
         if readers := self._share(work):
             readers.warn(self._path)
-        self.report.written = len(self._done - self._failed)
-        self.report.skipped = len(self._files.keys() - self._done - self._failed)
+        listed, done, failed = map(_whole_files, (self._files, self._done, self._failed))
+        self.report.written = len(done - failed)
+        self.report.skipped = len(listed - done - failed)
         return self.report
 
     def _share(self, work: Indexing) -> sharing.Readers | None:
@@ -175,7 +177,7 @@ class IndexJob(Job[Indexing]):
         self._config = CaptionConfig(model, work.pipeline, *work.runtime, prompt=self._prompt(work))
 
         embedding, caption = EmbeddingStep(embedder, work.runtime), CaptionStep(self._config)
-        quick = [ThumbnailStep(), SignatureStep(), DateStep()]
+        quick = [ThumbnailStep(), SignatureStep(), MetadataStep()]
         text = [TextStep()] if work.ocr and _has_ocr() else []
         self._steps = [*quick, embedding, *text, caption, *work.further_steps]
         self._first_steps: list[Step] = [*quick, embedding]
@@ -228,6 +230,8 @@ class IndexJob(Job[Indexing]):
         if self._has_changed:
             catalogue.drop_replaced()
             Corrections(catalogue.database).note_files()
+        metadata = FileMetadata(catalogue.database, work.pipeline.key)
+        self._done.update(metadata.refresh(self._files.values()))
         if work.prune:
             present = [file for file in self._files.values() if file.place not in self._failed]
             self.report.dropped += pruning.prune(catalogue, present)
@@ -244,6 +248,8 @@ class IndexJob(Job[Indexing]):
             log.info("The index can be searched now, while captions and visible text are added.")
         for steps, files in passes:
             self._run(work, steps, files, known)
+            if any(step.name == MetadataStep.name for step in steps):
+                metadata.refresh(self._files.values())
 
     def _later_pages(self) -> list[File]:
         """Count them among the files, take in those that are known, and return the others."""
@@ -350,6 +356,11 @@ class IndexJob(Job[Indexing]):
             f"{self._path}: is not encrypted, and with --key it must be. Choose a new file. "
             "`publish --format csv` and `correct` carry corrections over."
         )
+
+
+def _whole_files(places: Iterable[str]) -> set[str]:
+    """A later page or frame counts as its file."""
+    return {place.partition("#")[0] for place in places}
 
 
 def _has_ocr() -> bool:

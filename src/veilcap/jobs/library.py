@@ -2,6 +2,7 @@
 
 import os
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 from veilcap.base.arguments import Paths, as_list, as_model_name, as_path
@@ -12,12 +13,14 @@ from veilcap.ciphers import INPUT_SUFFIXES, as_key
 from veilcap.ciphers.age.recipients import parse_recipient
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.index.database import Database
+from veilcap.index.entries import Filter
+from veilcap.index.exports import exported
 from veilcap.index.rescue import Rescued, rescue
 from veilcap.jobs.contract import Policy, Report
 from veilcap.jobs.correcting import Correcting
 from veilcap.jobs.index_vocabulary import vocabulary_for
 from veilcap.jobs.indexing import Indexing, IndexJob, IndexReport
-from veilcap.jobs.publishing import publish
+from veilcap.jobs.publishing import chosen_fields, chosen_paths, publish
 from veilcap.jobs.vault_commands import Names, as_names
 from veilcap.models.server.options import ServerOptions
 from veilcap.steps.pipeline import GivenKey, InputPipeline
@@ -121,22 +124,32 @@ def publish_index(
     key: GivenKey = None,
     keywords: bool = False,
     vocabulary: StrPath | None = None,
+    folder: StrPath | None = None,
+    after: str | date | None = None,
+    before: str | date | None = None,
+    query: str | None = None,
+    include: Names = (),
     keep_uncertain: bool = False,
     overwrite: bool = False,
     resume: bool = False,
 ) -> Report:
     """Write an index's captions as text, jsonl, csv, coco or xmp.
 
-    With no `output`, they go to standard output, and sidecars go beside their photos.
+    With no `output`, they go to standard output, and sidecars go beside their photos. `folder`,
+    `after`, `before` and `query` pick files as `Index.search` does. `include` names what else to
+    write of their metadata: "description", "title", "people", "place" or "taken".
     `keywords` adds the index's keywords. `vocabulary` takes them from that file's terms instead,
     and leaves the index as it is.
     """
     loaded = as_key(key)
     policy = Policy(overwrite, resume, [Path(index), as_path(key), as_path(vocabulary)])
     place = None if output is None else locate(output)
+    fields = chosen_fields(as_names(include), format)
+    paths = chosen_paths(Path(index), loaded, query, Filter(after, before, folder))
     with closing(Database(Path(index), loaded)) as database:
+        rows = [row for row in exported(database) if paths is None or row.hit.path in paths]
         terms = vocabulary_for(database, vocabulary, None) if keywords or vocabulary else None
-        return publish(database, format, place, policy, loaded, keep_uncertain, terms)
+        return publish(database, rows, format, place, policy, loaded, keep_uncertain, terms, fields)
 
 
 def rescue_index(index: StrPath, output: StrPath, *, key: GivenKey = None) -> Rescued:

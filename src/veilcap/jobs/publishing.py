@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
@@ -13,9 +13,11 @@ from veilcap.documents.document import Document
 from veilcap.documents.finding import Item
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
-from veilcap.index.exports import Exported, exported
+from veilcap.index.entries import Filter
+from veilcap.index.exports import Exported
 from veilcap.index.hashes import caption_hash
 from veilcap.index.keywords import keywords_by_content
+from veilcap.index.library import Index, note_undated
 from veilcap.jobs.contract import Captioning, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS, ExportedCaption, format_for
 from veilcap.jobs.journal import digest
@@ -33,20 +35,48 @@ from veilcap.storage.url import Place
 from veilcap.vault.locating import VaultLocator
 
 Keywords = Mapping[str, list[str]] | None  # by the hash of the content, if they are asked for
+_METADATA_FIELDS = ("description", "title", "people", "place", "taken")
+
+
+def chosen_fields(include: Sequence[str], output_format: str) -> list[str]:
+    """In the order of their columns."""
+    if unknown := [field for field in include if field not in _METADATA_FIELDS]:
+        raise VeilcapError(f"--include {unknown[0]}: choose among {', '.join(_METADATA_FIELDS)}")
+    if include and output_format not in ("jsonl", "csv", "coco"):
+        raise VeilcapError("--include: needs --format jsonl, csv or coco")
+    return [field for field in _METADATA_FIELDS if field in include]
+
+
+def chosen_paths(
+    index: Path, key: CipherKey | None, query: str | None, only: Filter
+) -> set[str] | None:
+    """Of the files that pass, each with all its pages. None if the whole index is meant."""
+    options = {"query": query, "after": only.after, "before": only.before, "folder": only.folder}
+    given = {name: value for name, value in options.items() if value is not None}
+    for name, value in given.items():
+        if not str(value).strip():  # as from a shell's variable that was not set
+            raise VeilcapError(f"--{name}: is empty. Leave it out to publish every file.")
+    if not given:
+        return None
+    with Index.open(index, key) as opened:
+        note_undated(opened.undated(query, **only._asdict()))
+        return {hit.path for hit in opened.search(query, None, **only._asdict())}
 
 
 def publish(
     database: Database,
+    rows: list[Exported],
     output_format: str,
     output: Place | None,
     policy: Policy,
     key: CipherKey | None,
     keep_uncertain: bool = False,
     vocabulary: Vocabulary | None = None,
+    fields: Sequence[str] = (),
 ) -> Report:
     """Files that have no caption yet are left out. With a `vocabulary`, keywords are added."""
     # A sidecar speaks of a whole file.
-    rows = [row for row in exported(database) if row.page == 1 or output_format != "xmp"]
+    rows = [row for row in rows if row.page == 1 or output_format != "xmp"]
     ready = [row for row in rows if row.hit.caption is not None]
     keywords = keywords_by_content(database, vocabulary) if vocabulary else None
     with secret(key):
@@ -55,7 +85,7 @@ def publish(
             corrections = _corrections(database)
             report = _as_sidecars(ready, corrections, output, policy, key, keep_uncertain, keywords)
         else:
-            report = _as_file(ready, output_format, output, policy, keywords)
+            report = _as_file(ready, output_format, output, policy, keywords, fields)
     report.left_out += len(rows) - len(ready)
     return report
 
@@ -64,7 +94,7 @@ def _keywords_of(row: Exported, keywords: Keywords) -> tuple[str, ...] | None:
     return None if keywords is None else tuple(keywords.get(row.hit.content, ()))
 
 
-def _caption_of(row: Exported, keywords: Keywords) -> ExportedCaption:
+def _caption_of(row: Exported, keywords: Keywords, fields: Sequence[str]) -> ExportedCaption:
     hit = row.hit
     check = RowCheck(hit.edited, caption_hash(hit.caption), row.picture_hash, name_hash(hit.file))
     return ExportedCaption(
@@ -75,6 +105,7 @@ def _caption_of(row: Exported, keywords: Keywords) -> ExportedCaption:
         text=hit.text,
         edited=hit.edited,
         keywords=_keywords_of(row, keywords),
+        metadata={field: getattr(hit, field) or None for field in fields},
         check=str(check),
     )
 
@@ -85,6 +116,7 @@ def _as_file(
     output: Place | None,
     policy: Policy,
     keywords: Keywords,
+    fields: Sequence[str],
 ) -> Report:
     if output_format not in FORMATS:
         raise VeilcapError(f"--format {output_format}: choose one of {', '.join(FORMATS)}, xmp")
@@ -95,10 +127,12 @@ def _as_file(
         (row.hit.file for row in rows),
         is_export=True,
         has_keywords=keywords is not None,
+        metadata=fields,
     )
-    entries = filter(
-        None, (layout.entry(_caption_of(row, keywords), row.hit.model or "") for row in rows)
-    )
+    entries = []
+    for row in rows:
+        if entry := layout.entry(_caption_of(row, keywords, fields), row.hit.model or ""):
+            entries.append(entry)
     if output is None:
         sys.stdout.writelines(layout.frame(entries))
     elif rows:

@@ -14,15 +14,6 @@ class MetadataStep(Step):
         return part.document.metadata()
 
 
-class DateStep(Step):
-    """Gives the time at which a photo was taken, as in 2024-05-17T14:03:00, or None."""
-
-    name, identity = "date", "1"
-
-    def prepare(self, part: Part) -> str | None:
-        return part.document.metadata().taken
-
-
 class OwnWordsStep(Step):
     """Gives what people have written into the file, which a sidecar must not hide."""
 

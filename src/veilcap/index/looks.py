@@ -1,0 +1,75 @@
+"""Whether any picture looks like a query. Something is always nearest, so cosines do not tell.
+
+The figures were chosen for SigLIP 2 with benchmarks/search_quality.py. In any other embedding
+space, the least cosine alone decides.
+"""
+
+import json
+import math
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from safetensors.numpy import load_file
+
+from veilcap.index.database import Database
+from veilcap.index.vectors import Cosines, Floats, unpack
+from veilcap.models.keywords.embeddings import built_in_embeddings
+from veilcap.models.siglip.embedder import Embedder
+
+NAME_CLASSIFIER = Path(__file__).with_name("names.safetensors")  # see tools/name_classifier.py
+_MOST_WORDS_OF_A_NAME = 4
+
+_RIVAL = 0.03  # if the best picture fits, so do those this close to it
+_CANDIDATES = 32
+_KEYWORD_SHARE, _LEAST_LEAD = 0.6, 0.0104
+
+
+class Looks:
+    def __init__(self, database: Database, embedder: Embedder) -> None:
+        self._database, self._embedder = database, embedder
+
+    def least_cosine(self, query: str, embedding: Floats, cosines: Cosines, fits: float) -> float:
+        """That a hit by meaning needs: about `fits`, or infinity if none is to be listed."""
+        if self._name_weights is None:
+            return with_rivals(cosines, fits)
+        if self._is_name(query, embedding, self._name_weights) or not self._is_shown(cosines):
+            return math.inf
+        return min(fits, float(cosines.values.max()) - _RIVAL)
+
+    @staticmethod
+    def _is_name(query: str, embedding: Floats, weights: Floats) -> bool:
+        """A name fits any portrait a little, so it would list strangers."""
+        is_short = len(query.split()) <= _MOST_WORDS_OF_A_NAME
+        return is_short and bool(embedding @ weights[:-1] + weights[-1] > 0)
+
+    def _is_shown(self, cosines: Cosines) -> bool:
+        """A cello fits "violin" well, but "cello" far better, and so needs a higher cosine."""
+        if not (count := min(_CANDIDATES, len(cosines.values))):
+            return False
+        best = np.argpartition(cosines.values, -count)[-count:]
+        with_query = dict(zip(cosines.pictures[best].tolist(), cosines.values[best], strict=True))
+        rows = self._database.rows(
+            "SELECT * FROM embeddings WHERE picture IN (SELECT value FROM json_each(?))",
+            json.dumps(list(with_query)),
+        )
+        for picture, vector in sorted(rows, key=lambda row: -with_query[row[0]]):
+            with_best_keyword = (self._keywords @ unpack(vector)).max()
+            if with_query[picture] - _KEYWORD_SHARE * with_best_keyword >= _LEAST_LEAD:
+                return True
+        return False
+
+    @cached_property
+    def _name_weights(self) -> Floats | None:
+        """Of a logistic regression, with its bias last."""
+        return load_file(NAME_CLASSIFIER).get(self._embedder.embedding_space)
+
+    @cached_property
+    def _keywords(self) -> Floats:
+        return built_in_embeddings(self._embedder, ("cpu", "auto", "auto"))
+
+
+def with_rivals(cosines: Cosines, fits: float) -> float:
+    """`fits`, or less if the best picture reaches it only just."""
+    best = float(cosines.values.max(initial=0))
+    return min(fits, best - _RIVAL) if best >= fits else fits
