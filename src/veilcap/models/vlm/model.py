@@ -21,7 +21,7 @@ CONFIG_FILE = "config.json"
 _NEEDED = ["*.json", "*.jinja", "*.txt", "*.model", "*.safetensors"]
 _MOST_TOKENS = 256
 # These have no chat template, and caption only if they are given their task. By `model_type`.
-_TASKS = {"florence2": "<CAPTION>", "paligemma": "caption en", "instructblip": PROMPT}
+_TASKS = {"florence2": "<CAPTION>", "paligemma": "caption en"}
 _OVERFLOW_IN_FP16 = ("gemma3", "gemma3n")
 
 
