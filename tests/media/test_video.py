@@ -53,6 +53,7 @@ KINDS = {
     "a key frame each second.mov": ("libx264", {"x264-params": "keyint=25:scenecut=0"}, {}),
     "open groups.mp4": ("libx264", {"x264-params": "keyint=24:scenecut=0:open-gop=1"}, {}),
     "refreshed in strips.mp4": ("libx264", {"x264-params": "keyint=25:intra-refresh=1"}, {}),
+    "only key frames.mov": ("libx264", {"g": "1"}, {}),
     "hevc.mp4": ("libx265", {"x265-params": "keyint=24:scenecut=0:log-level=none:pools=1"}, {}),
     "vp9.webm": ("libvpx-vp9", {"deadline": "realtime"}, {}),
     "h264.mkv": ("libx264", {}, {}),

@@ -4,7 +4,9 @@ A packet's size says much about it before it is decoded. One of a few bytes repe
 before it, and one that holds a cut is nearly as large as a key frame.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import av
@@ -19,6 +21,7 @@ _BARE_BYTES = 150  # unless it is this small: little more than its headers
 _CUT_SHARE = 0.3  # of a key frame's size, which a packet with a cut reaches
 _CUT_FACTOR = 2.5  # and it is so many times as large as its neighbours
 _BRIEF_FRAME = 0.06  # seconds. Of such frames, those that no other builds on are skipped
+_MOST_BETWEEN = 512  # packets between close key frames, whatever their times are said to be
 _MOST_HELD = 2**15  # idle packets that wait to see whether anything builds on them
 
 
@@ -29,9 +32,9 @@ class Skimmed(NamedTuple):
 
 
 def skim(track: Track) -> Iterator[Skimmed]:
-    """Each key frame that is decoded, and the last frame of each interval."""
+    """The last frame of each interval; and key frames, which are quick to find again."""
     waiting: Skimmed | None = None
-    largest, since = -1, 0.0
+    largest, since, key_time = -1, 0.0, -math.inf
     for frame, size in _decoded(track):
         time = track.time_of(frame)
         if waiting and time // INTERVAL > waiting.time // INTERVAL:
@@ -40,7 +43,8 @@ def skim(track: Track) -> Iterator[Skimmed]:
         if size > largest:
             largest, since = size, time
         waiting = Skimmed(frame, time, min(since, time))
-        if frame.key_frame and size > 0 and not track.decoder.codec.intra_only:
+        if frame.key_frame and abs(time - key_time) >= INTERVAL:
+            key_time = time
             yield waiting
             waiting, largest = None, -1
     if waiting:
@@ -62,7 +66,7 @@ def _decoded(track: Track) -> Iterator[tuple[av.VideoFrame, int]]:
     # The filter that hides the edges of blocks takes a fifth of the time, and is not missed here.
     track.decoder.options["skip_loop_filter"] = "all"
     is_fluent = (track.stream.average_rate or 0) * _BRIEF_FRAME >= 1
-    for packet in _spaced(track) if track.decoder.codec.intra_only else _needed(track):
+    for packet in _needed(track):
         if packet is None:
             yield from sized(track.drain())
             continue
@@ -76,14 +80,17 @@ def _decoded(track: Track) -> Iterator[tuple[av.VideoFrame, int]]:
 
 
 def _spaced(track: Track) -> Iterator[Packet]:
-    """One for each interval, where each frame stands alone, as in Motion JPEG and ProRes."""
-    waiting = None
-    for packet in track.packets():
-        if waiting and track.time_of(packet) // INTERVAL > track.time_of(waiting) // INTERVAL:
-            yield waiting
-        waiting = packet
-    if waiting:
-        yield waiting
+    """All packets; but one for each interval where every frame is a key frame, as in ProRes."""
+    for packet, following in pairwise(chain(track.packets(), [None])):
+        assert packet is not None
+        is_replaced = (
+            following is not None
+            and packet.is_keyframe
+            and following.is_keyframe
+            and track.time_of(packet) // INTERVAL == track.time_of(following) // INTERVAL
+        )
+        if not is_replaced:
+            yield packet
 
 
 def _needed(track: Track) -> Iterator["Packet | None"]:
@@ -97,7 +104,7 @@ def _needed(track: Track) -> Iterator["Packet | None"]:
     has_gap = False  # before `key`
     can_restart: bool | None = None  # at this video's key frames, once that has been tried
     idle_bytes = 0.0
-    for packet in track.packets():
+    for packet in _spaced(track):
         if packet.is_keyframe:
             if key and _key_frames_suffice(track, key, held, packet):
                 needed = 0
@@ -122,7 +129,7 @@ def _needed(track: Track) -> Iterator["Packet | None"]:
         held.append(packet)
         if packet.size > idle_bytes or len(held) > _MOST_HELD:
             needed = len(held)
-        if needed and (age > CLOSE_KEY_FRAMES or needed > _MOST_HELD):
+        if needed and (age > CLOSE_KEY_FRAMES or len(held) > _MOST_BETWEEN):
             yield from held[:needed]
             held, needed = held[needed:], 0
     yield from held[:needed]
