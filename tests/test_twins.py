@@ -29,6 +29,7 @@ RENAMED = {
     "file_format": "format",
     "more_photos": "photos",
     "no_ocr": "ocr",
+    "no_videos": "videos",
     "output_format": "format",
     "recipient": "recipients",
     "server": "servers",

@@ -18,10 +18,10 @@ from veilcap.base.secrecy import secret
 
 @pytest.fixture(params=[(), ("--visible-names",)], ids=["hidden", "visible"])
 def vault(request, cli, drawings, age_key, tmp_path, monkeypatch):
-    """The drawings, sealed with their captions and a video. Gives the option that opens them."""
+    """The drawings, sealed with their captions and a sound. Gives the option that opens them."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(drawings, "plain")
-    Path("plain/clip.mp4").write_bytes(bytes(2**17))
+    Path("plain/clip.wav").write_bytes(bytes(2**17))
     assert cli("encrypt", "plain", "--key", age_key, "-o", "vault", *request.param).code == 0
     return "--key", age_key
 
@@ -34,7 +34,7 @@ def modes(*paths):
 def test_captions_are_the_plain_ones_and_owner_only(caption, vault):
     result = caption("vault", *vault)
     assert (result.code, result.out.replace(".age\t", "\t")) == (0, caption("plain").out)
-    assert "1 .mp4" in result.err
+    assert "1 .wav" in result.err
     assert ". Pass --key" in caption("vault").err
     Path("old.txt").write_text("")
     caption("vault", *vault, "-o", "old.txt", "--overwrite")
@@ -42,7 +42,7 @@ def test_captions_are_the_plain_ones_and_owner_only(caption, vault):
     caption("vault", *vault, "-o", "alt", "--format", "xmp")
     assert modes("old.txt", "new", "alt") == {0o600, 0o700}
     caption("plain", "-o", "open.txt")
-    assert modes("open.txt") == modes("plain/clip.mp4")
+    assert modes("open.txt") == modes("plain/clip.wav")
 
 
 def test_data_evaluate_and_train_take_a_vault(cli, vault, photo_run, empty_cache):
@@ -83,9 +83,9 @@ def test_the_audit_says_what_age_files_show(cli, vault):
     is_hidden = Path("vault/veilcap-logs").exists()
     assert (result.code, "names show" in result.out) == (0, not is_hidden)
     found = json.loads(Path("report/report.json").read_text())["sealed"]
-    clip = {"file": "clip.mp4.age", "bytes": 2**17, "recipients": 1}
+    clip = {"file": "clip.wav.age", "bytes": 2**17, "recipients": 1}
     assert (clip in found["shown"]) != is_hidden
-    assert ("clip.mp4.age" in Path("report/report.html").read_text()) != is_hidden
+    assert ("clip.wav.age" in Path("report/report.html").read_text()) != is_hidden
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,9 @@ if TYPE_CHECKING:
 
 Format = Annotated[
     str,
-    typer.Option("--format", metavar="text|jsonl|csv|coco|xmp", help="How to write the captions."),
+    typer.Option(
+        "--format", metavar="text|jsonl|csv|coco|xmp|vtt", help="How to write the captions."
+    ),
 ]
 Output = Annotated[
     str | None,
@@ -42,8 +44,12 @@ Output = Annotated[
         "--output",
         "-o",
         metavar="OUT",
-        help="A file or URL to write. For xmp it is a folder, which encrypted inputs need.",
+        help="A file or URL to write. For vtt and xmp it is a folder, which xmp needs only for "
+        "encrypted inputs.",
     ),
+]
+NoVideos = Annotated[
+    bool, typer.Option("--no-videos", help="Leave videos out.")
 ]
 KeepUncertain = Annotated[
     bool, typer.Option("--keep-uncertain", help="For xmp: also write doubtful captions.")
@@ -111,6 +117,7 @@ def caption(
         Path | None,
         typer.Option(metavar="DIR", help="Draw where the model looked for each word."),
     ] = None,
+    no_videos: NoVideos = False,
     files_from: FilesFrom = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -121,7 +128,7 @@ def caption(
     precision: Precision = "auto",
     encoder_data: EncoderData = None,
 ) -> None:
-    """Caption photos or ciphertexts."""
+    """Caption photos, videos or ciphertexts."""
     from veilcap.jobs.captions import caption_files
 
     report = caption_files(
@@ -144,6 +151,7 @@ def caption(
         vocabulary=vocabulary,
         keep_uncertain=keep_uncertain,
         attention=attention,
+        videos=not no_videos,
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
@@ -157,6 +165,10 @@ def caption(
 
 
 def finish_captioning(report: "Report", output_format: str, output: str | None) -> None:
-    place = None if output is None else locate(output)
-    summary = report.summary("Wrote", "sidecar", place) if output_format == "xmp" else None
-    finish(report, "captioned", summary)
+    finish(report, "captioned", files_written(report, output_format, output))
+
+
+def files_written(report: "Report", output_format: str, output: str | None) -> str | None:
+    """A summary, for the formats that have a file for each input."""
+    noun = {"xmp": "sidecar", "vtt": "track"}.get(output_format)
+    return noun and report.summary("Wrote", noun, None if output is None else locate(output))

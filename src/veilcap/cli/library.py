@@ -13,7 +13,9 @@ from veilcap.cli.caption import (
     Keywords,
     Output,
     Ray,
+    NoVideos,
     VocabularyFile,
+    files_written,
     ray_address,
 )
 from veilcap.cli.data_options import Read
@@ -90,6 +92,7 @@ def index(
             "as results show it, or as a path. May be repeated.",
         ),
     ] = None,
+    no_videos: NoVideos = False,
     files_from: FilesFrom = None,
     ray: Ray = None,
     device: Device = "auto",
@@ -97,7 +100,7 @@ def index(
     precision: Precision = "auto",
     encoder_data: EncoderData = None,
 ) -> None:
-    """Make photos or a vault searchable. Given again, it does only what has changed."""
+    """Make photos, videos or a vault searchable. Given again, it does only what has changed."""
     from veilcap.jobs.library import build_index
 
     report = build_index(
@@ -115,6 +118,7 @@ def index(
         vocabulary=vocabulary,
         prune=prune,
         forget=forget or (),
+        videos=not no_videos,
         files_from=files_from,
         ray=ray_address(ray),
         device=device,
@@ -228,8 +232,7 @@ def publish(
         overwrite=overwrite,
         resume=resume,
     )
-    place = None if output is None else locate(output)
-    summary = report.summary("Wrote", "sidecar", place) if output_format == "xmp" else None
+    summary = files_written(report, output_format, output)
     finish(report, "published", summary)
 
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from veilcap import private
-from veilcap.cli.caption import Format, Output, finish_captioning
+from veilcap.cli.caption import Format, Output, NoVideos, finish_captioning
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume
 from veilcap.cli.model_options import DecryptKey, EncoderData
 
@@ -88,6 +88,7 @@ def caption(
     key: DecryptKey = None,
     output_format: Format = "text",
     output: Output = None,
+    no_videos: NoVideos = False,
     files_from: FilesFrom = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
@@ -100,6 +101,7 @@ def caption(
         identity=identity,
         key=key,
         format=output_format,
+        videos=not no_videos,
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
@@ -114,6 +116,7 @@ def demo(
     key: DecryptKey = None,
     output_format: Format = "text",
     output: Output = None,
+    no_videos: NoVideos = False,
     files_from: FilesFrom = None,
     overwrite: Overwrite = False,
     encoder_data: EncoderData = None,
@@ -126,6 +129,7 @@ def demo(
             model=model,
             key=key,
             format=output_format,
+            videos=not no_videos,
             files_from=files_from,
             overwrite=overwrite,
             encoder_data=encoder_data,

@@ -10,15 +10,16 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require_ray, require_torch
 from veilcap.base.files import StrPath
 from veilcap.base.secrecy import secret
-from veilcap.ciphers import INPUT_SUFFIXES
 from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.finding import Item
+from veilcap.documents.gathering import gather_documents
 from veilcap.jobs.attention_maps import with_attention
 from veilcap.jobs.contract import Captioning, Job, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS
 from veilcap.jobs.one_file import CaptionFile, CaptionStream
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.jobs.sidecars import Sidecars
+from veilcap.jobs.tracks import Tracks, videos_among
 from veilcap.models.keywords.vocabulary import Vocabulary, open_vocabulary
 from veilcap.models.names import open_model
 from veilcap.models.server.options import ServerOptions
@@ -31,9 +32,7 @@ from veilcap.steps.outcomes import Outcome
 from veilcap.steps.pipeline import GivenKey, InputPipeline
 from veilcap.steps.reporting import reported
 from veilcap.steps.runner import Runner
-from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate, warn_if_remote
-from veilcap.vault.locating import VaultLocator
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +56,7 @@ def caption_files(
     ocr: bool = False,
     keywords: bool = False,
     vocabulary: StrPath | None = None,
+    videos: bool = True,
     keep_uncertain: bool = False,
     attention: StrPath | None = None,
     files_from: StrPath | None = None,
@@ -68,13 +68,13 @@ def caption_files(
     precision: str = "auto",
     encoder_data: StrPath | None = None,
 ) -> Report:
-    """Caption files, folders or URLs, and write the captions as text, jsonl, csv, coco or xmp.
+    """Caption files, folders or URLs, and write captions as text, jsonl, csv, coco, xmp or vtt.
 
     With no `output`, they go to standard output, and sidecars go beside their photos. To get
     captions as values instead, use `veilcap.load`. `ray` is a cluster's address, or "local".
     `attention` is a folder to draw attention maps in. `keywords` adds up to ten keywords, and
-    `vocabulary` takes them from that file's terms. Inputs that fail are in the report's `errors`,
-    and the others go on.
+    `vocabulary` takes them from that file's terms. `videos=False` leaves videos out. Inputs that
+    fail are in the report's `errors`, and the others go on.
     """
     if attention:
         require_torch("--attention")
@@ -93,6 +93,7 @@ def caption_files(
         resume=resume,
         in_use=[key, lens, api_key_file, vocabulary],
         keep_uncertain=keep_uncertain,
+        videos=videos,
     )
     if attention and model == "default":
         log.warning("--attention needs an encoder-decoder model, so balanced writes the captions.")
@@ -119,19 +120,21 @@ class CaptionJob:
         resume: bool = False,
         in_use: Sequence[GivenKey] = (),
         keep_uncertain: bool = False,
+        videos: bool = True,
     ) -> None:
         """`in_use` are the keys and other files that the work reads, which are never replaced."""
         policy = Policy(overwrite, resume, [as_path(x) for x in (files_from, *in_use)])
         place = None if output is None else locate(output)
-        sources = gather_inputs(
-            as_list(inputs), as_path(files_from), INPUT_SUFFIXES, locator=VaultLocator(key)
-        )
+        sources = gather_documents(as_list(inputs), as_path(files_from), key, videos)
         self.job: Job[Captioning]
         self.format, self._output = output_format, place
         if output_format == "xmp":
             self.job = Sidecars(sources, place, policy, keep_uncertain)
+        elif output_format == "vtt":
+            self.job = Tracks(videos_among(sources, key), place, policy)
         elif output_format not in FORMATS:
-            raise VeilcapError(f"--format {output_format}: choose one of {', '.join(FORMATS)}, xmp")
+            choices = ", ".join(FORMATS)
+            raise VeilcapError(f"--format {output_format}: choose one of {choices}, xmp, vtt")
         elif place is None:
             self.job = CaptionStream(sources, sys.stdout, policy)
         else:
@@ -143,6 +146,10 @@ class CaptionJob:
         """`ray` is a cluster's address, and `attention` a folder to draw in."""
         if config.ocr and self.format == "xmp":
             raise VeilcapError("--ocr: a sidecar has no place for that text. Use --format jsonl.")
+        if self.format == "vtt" and (config.ocr or config.vocabulary or attention):
+            raise VeilcapError("--format vtt: holds no --ocr, --keywords or --attention")
+        if self.format == "vtt" and config.is_experiment:
+            raise VeilcapError("--format vtt: needs a model that reads photos")
         if config.is_experiment:
             config.reader()  # refuses a key that does not suit the model
         further = [OwnWordsStep()] if self.format == "xmp" else []
@@ -155,7 +162,13 @@ class CaptionJob:
                 outcomes = with_attention(runner, items, attention, self.job.policy)
             else:
                 outcomes = CaptionRunner(config, further=further).run(items)
-            return reported(outcomes, len(items), config.model.is_slow, self.format == "text")
+            return reported(
+                outcomes,
+                len(items),
+                config.model.is_slow,
+                names_doubts=self.format == "text",
+                takes_all_pages=self.format == "vtt",
+            )
 
         with secret(key := config.pipeline.key):
             beside = self.job.sources[0].path if self.format == "xmp" else None

@@ -9,9 +9,10 @@ from veilcap.base.arguments import Paths, as_list, as_model_name, as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require_ray
 from veilcap.base.files import StrPath
-from veilcap.ciphers import INPUT_SUFFIXES, as_key
+from veilcap.ciphers import as_key
 from veilcap.ciphers.age.recipients import parse_recipient
 from veilcap.datasets import ReadOptions, read_dataset
+from veilcap.documents.gathering import gather_documents
 from veilcap.index.database import Database
 from veilcap.index.entries import Filter
 from veilcap.index.exports import exported
@@ -24,9 +25,7 @@ from veilcap.jobs.publishing import chosen_fields, chosen_paths, publish
 from veilcap.jobs.vault_commands import Names, as_names
 from veilcap.models.server.options import ServerOptions
 from veilcap.steps.pipeline import GivenKey, InputPipeline
-from veilcap.storage.finding import gather_inputs
 from veilcap.storage.places import locate
-from veilcap.vault.locating import VaultLocator
 
 
 def build_index(
@@ -43,6 +42,7 @@ def build_index(
     ocr: bool = True,
     keywords: bool = True,
     vocabulary: StrPath | None = None,
+    videos: bool = True,
     prune: bool = False,
     forget: Paths = (),
     files_from: StrPath | None = None,
@@ -52,7 +52,7 @@ def build_index(
     precision: str = "auto",
     encoder_data: StrPath | None = None,
 ) -> IndexReport:
-    """Make photos or a vault searchable, or bring the index `output` up to date.
+    """Make photos, videos or a vault searchable, or bring the index `output` up to date.
 
     `prune` drops the files that are gone, and keeps their corrections. `forget` erases files or
     folders, with their corrections. Neither needs `inputs`. `ray` is a cluster's address, or
@@ -60,7 +60,7 @@ def build_index(
     The index remembers its model and that model's `prompt`, but nothing about a `server`.
     `vocabulary` is a file of terms for the keywords, or "built-in". The index remembers it, and
     changing it needs no `inputs` either.
-    Files that fail are in the report's `errors`.
+    `videos=False` leaves videos out. Files that fail are in the report's `errors`.
     """
     if ray:
         require_ray()
@@ -72,10 +72,9 @@ def build_index(
     listing = as_path(files_from)
     needs_no_inputs = (prune or erased or vocabulary) and not (given or listing) and path.exists()
     pipeline = InputPipeline.load(key)
-    locator = VaultLocator(pipeline.key)
     sources = []
     if not needs_no_inputs:
-        sources = gather_inputs(given, listing, INPUT_SUFFIXES, locator=locator)
+        sources = gather_documents(given, listing, pipeline.key, videos)
     job = IndexJob(sources, path, Policy(protected=[listing, as_path(key)]))
     work = Indexing(
         None if model is None else as_model_name(model),
@@ -133,7 +132,7 @@ def publish_index(
     overwrite: bool = False,
     resume: bool = False,
 ) -> Report:
-    """Write an index's captions as text, jsonl, csv, coco or xmp.
+    """Write an index's captions as text, jsonl, csv, coco, xmp or vtt.
 
     With no `output`, they go to standard output, and sidecars go beside their photos. `folder`,
     `after`, `before` and `query` pick files as `Index.search` does. `include` names what else to

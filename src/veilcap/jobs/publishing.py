@@ -21,6 +21,7 @@ from veilcap.index.library import Index, note_undated
 from veilcap.jobs.contract import Captioning, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS, ExportedCaption, format_for
 from veilcap.jobs.journal import digest
+from veilcap.jobs.publishing_tracks import publish_tracks
 from veilcap.jobs.row_check import RowCheck, name_hash
 from veilcap.jobs.sidecars import Sidecars
 from veilcap.models.keywords.vocabulary import Vocabulary
@@ -77,10 +78,15 @@ def publish(
     """Files that have no caption yet are left out. With a `vocabulary`, keywords are added."""
     # A sidecar speaks of a whole file.
     rows = [row for row in rows if row.page == 1 or output_format != "xmp"]
+    if vocabulary and output_format == "vtt":
+        raise VeilcapError("--format vtt: holds no --keywords")
     ready = [row for row in rows if row.hit.caption is not None]
     keywords = keywords_by_content(database, vocabulary) if vocabulary else None
     with secret(key):
         warn_if_remote(output)
+        if output_format == "vtt":
+            hits = [row.hit for row in ready]
+            return publish_tracks(database, hits, _corrections(database), output, policy, key)
         if output_format == "xmp":
             corrections = _corrections(database)
             report = _as_sidecars(ready, corrections, output, policy, key, keep_uncertain, keywords)
@@ -119,9 +125,10 @@ def _as_file(
     fields: Sequence[str],
 ) -> Report:
     if output_format not in FORMATS:
-        raise VeilcapError(f"--format {output_format}: choose one of {', '.join(FORMATS)}, xmp")
+        choices = ", ".join(FORMATS)
+        raise VeilcapError(f"--format {output_format}: choose one of {choices}, xmp, vtt")
     if policy.resume:
-        raise VeilcapError("--resume is for --format xmp. One file is always written whole.")
+        raise VeilcapError("--resume is for --format xmp or vtt. One file is always written whole.")
     layout = format_for(
         output_format,
         (row.hit.file for row in rows),

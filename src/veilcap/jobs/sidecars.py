@@ -13,11 +13,12 @@ from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import Value
 from veilcap.ciphers import cipher_of, plain_name, unsealed
+from veilcap.documents.document import Document
 from veilcap.documents.finding import Item, items_of
 from veilcap.documents.sidecar_names import OtherSidecar, SidecarFinder, decrypted_name, short_form
 from veilcap.jobs.contract import Captioning, Keywording, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
-from veilcap.media.metadata import OwnWords, find_own_words
+from veilcap.media.metadata import OwnWords
 from veilcap.media.xmp import ALT_TEXT, SUBJECT, Packet, written_forms
 from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
 from veilcap.media.xmp_keywords import not_yet_seen, remove_our_keywords, write_keywords
@@ -283,7 +284,7 @@ class Sidecars(FilePerInput[Captioning]):
         trial = Packet(packet.to_bytes(), task.output.name)  # it spares reading most photos
         if task not in self._outdated and not self._copy(trial, others, OwnWords()):
             return False
-        words = find_own_words(unsealed(task.source, work.key))
+        words = Document(task.source.name, task.source, work.key).own_words()
         if not self._copy(packet, others, words):
             self._ledger.add(task.source, task.fingerprint, task.output)
             return False

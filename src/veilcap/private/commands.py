@@ -77,6 +77,7 @@ def caption_files(
     identity: StrPath | None = None,
     key: GivenKey = None,
     format: str = "text",
+    videos: bool = True,
     files_from: StrPath | None = None,
     overwrite: bool = False,
     resume: bool = False,
@@ -91,6 +92,7 @@ def caption_files(
         files_from=files_from,
         overwrite=overwrite,
         resume=resume,
+        videos=videos,
         in_use=[key, cluster, _client_key(cluster, identity)],
     )
     return job.run(connect(cluster, identity).config(loaded))
@@ -103,6 +105,7 @@ def demo(
     model: StrPath = "private",
     key: GivenKey = None,
     format: str = "text",
+    videos: bool = True,
     files_from: StrPath | None = None,
     overwrite: bool = False,
     encoder_data: StrPath | None = None,
@@ -113,7 +116,14 @@ def demo(
 
     loaded = as_key(key)
     job = CaptionJob(
-        inputs, output, format, key=loaded, files_from=files_from, overwrite=overwrite, in_use=[key]
+        inputs,
+        output,
+        format,
+        key=loaded,
+        files_from=files_from,
+        overwrite=overwrite,
+        in_use=[key],
+        videos=videos,
     )
     with demo_client(as_model_name(model), as_path(encoder_data)) as client:
         return job.run(client.config(loaded))

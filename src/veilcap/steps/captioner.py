@@ -36,12 +36,14 @@ class Captioner:
         repair: bool = False,
         keywords: bool = False,
         vocabulary: StrPath | None = None,
+        videos: bool = True,
     ) -> list[Caption]:
         """One `Caption` for each input, in order. An input that fails has `error` set.
 
         An input is a file, a folder, the URL of either, a file's bytes, a Pillow image, a uint8
         array or a `Ciphertext`. With `key` or `lens`, ciphertexts are decrypted in memory.
         `keywords` adds up to ten keywords, and `vocabulary` takes them from that file's terms.
+        A video gets the caption of its most typical frame, and `videos=False` leaves them out.
         """
         config = replace(
             self._config,
@@ -52,7 +54,8 @@ class Captioner:
             ocr=ocr,
             vocabulary=self._open_vocabulary(vocabulary) if keywords or vocabulary else None,
         )
-        runner, items = CaptionRunner(config, self._engine), as_items(inputs, config.pipeline.key)
+        runner = CaptionRunner(config, self._engine)
+        items = as_items(inputs, config.pipeline.key, videos)
         outcomes = reported(runner.run(items), len(items), config.model.is_slow)
         return [outcome.caption for outcome in outcomes]
 
