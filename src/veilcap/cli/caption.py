@@ -48,9 +48,7 @@ Output = Annotated[
         "encrypted inputs.",
     ),
 ]
-NoVideos = Annotated[
-    bool, typer.Option("--no-videos", help="Leave videos out.")
-]
+NoVideos = Annotated[bool, typer.Option("--no-videos", help="Leave videos out.")]
 KeepUncertain = Annotated[
     bool, typer.Option("--keep-uncertain", help="For xmp: also write doubtful captions.")
 ]

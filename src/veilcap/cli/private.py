@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from veilcap import private
-from veilcap.cli.caption import Format, Output, NoVideos, finish_captioning
+from veilcap.cli.caption import Format, NoVideos, Output, finish_captioning
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume
 from veilcap.cli.model_options import DecryptKey, EncoderData
 

@@ -16,6 +16,7 @@ from veilcap.base.threads import prefetch
 from veilcap.ciphers.age import AgeKey
 from veilcap.documents.document import Document, at_page
 from veilcap.documents.finding import Item, items_of
+from veilcap.documents.videos import Scan
 from veilcap.index import pruning, sharing
 from veilcap.index.catalogue import Catalogue, File, Finding, Known
 from veilcap.index.corrections import Corrections
@@ -24,6 +25,7 @@ from veilcap.index.file_metadata import FileMetadata
 from veilcap.index.keywords import remember_terms, update_keywords
 from veilcap.index.library import require_same_space
 from veilcap.index.results import read_results
+from veilcap.index.videos import outlines
 from veilcap.jobs.contract import Job, Policy, Report
 from veilcap.jobs.index_vocabulary import vocabulary_for
 from veilcap.jobs.ray_data import run_on_ray
@@ -256,10 +258,14 @@ class IndexJob(Job[Indexing]):
         catalogue, linked, new = self._catalogue, [], []
         displaced = set()
         known = catalogue.known() if self._has_changed else self._known
+        videos = outlines(catalogue.database)
         for document in list(self._files.values()):
             if document.place in self._failed or not (first := known.get(document.place)):
                 continue
-            for file in map(document.at, range(2, first.pages + 1)):
+            if outline := videos.get(first.picture):
+                scan = Scan(outline, first.content, document.fingerprint)
+                self._files[document.place] = document = document._replace(scan=scan)
+            for file in document.later_parts(first.pages):
                 self._files[file.place], content = file, at_page(first.content, file.page)
                 if before := known.get(file.place):
                     if before.content == content:
@@ -279,11 +285,14 @@ class IndexJob(Job[Indexing]):
     def _remaining_passes(self, known: dict[str, Known]) -> list[tuple[list[Step], list[File]]]:
         """The pictures that lack the same steps' results go through those steps together."""
         identities = [(step, step.name, step.identity) for step in self._steps]
+        for_every_frame = {step.name for step in self._first_steps}
         passes: dict[tuple[Step, ...], dict[int, File]] = {}
         for place, file in self._files.items():
             if place in self._failed or not (stored := known.get(place)):
                 continue
             lacking = [step for step, name, now in identities if stored.steps.get(name) != now]
+            if not file.is_described:
+                lacking = [step for step in lacking if step.name in for_every_frame]
             if lacking:
                 passes.setdefault(tuple(lacking), {})[stored.picture] = file
         return [(list(steps), list(files.values())) for steps, files in passes.items()]
@@ -310,7 +319,8 @@ class IndexJob(Job[Indexing]):
                     # Otherwise it has changed since the first pass, and waits for the next run.
                     self._admit(outcome)
                     results = {name: outcome.results[name] for name in identities}
-                    batch.append(Finding(file, outcome.content or "", outcome.pages, results))
+                    content = outcome.content or ""
+                    batch.append(Finding(file, content, outcome.pages, results, outcome.scan))
                     self._done.add(file.place)
                 if len(batch) >= _BATCH or time.monotonic() > due:
                     whole, batch, due = batch, [], time.monotonic() + _BATCH_SECONDS
@@ -322,7 +332,7 @@ class IndexJob(Job[Indexing]):
         self, work: Indexing, steps: list[Step], files: list[File], known: dict[str, Known] | None
     ) -> Iterator[Outcome]:
         names = [step.name for step in steps]
-        items = [Item(file.name, file.source, file.page) for file in files]
+        items = [Item(file.name, file.source, file.page, scan=file.scan) for file in files]
         if known and (earlier := {name for step in steps for name in step.uses} - set(names)):
             database = self._catalogue.database
             items = [

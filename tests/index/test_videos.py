@@ -1,0 +1,126 @@
+import os
+import shutil
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+import pytest
+from clips import SIZE, difference, scene, scenes, write_clip
+from PIL import Image
+
+import veilcap
+from veilcap.media.video import Video
+from veilcap.storage.sources import Source
+
+
+@pytest.fixture
+def clip(photos):
+    """A still shot, a pan, and a long still shot."""
+    wide = scene(1, (SIZE[0] * 3, SIZE[1]))
+    pan = [wide.crop((x, 0, x + SIZE[0], SIZE[1])) for x in range(0, 350, 2)]
+    frames = scenes(2) + pan + scenes(8, first=2)
+    tags = {"creation_time": "2023-05-09T10:00:00Z", "title": "Harbour regatta"}
+    return write_clip(Path("photos/clip.mp4"), frames, tags=tags)
+
+
+@pytest.fixture
+def readings(monkeypatch):
+    """Each time that the whole of the video is read."""
+    made, scan, digest = [], Video.scan, Source.digest
+
+    def hashing(source):
+        made.extend(["hash"] * ("clip" in source.name))
+        return digest(source)
+
+    monkeypatch.setattr(Video, "scan", lambda video: made.append("scan") or scan(video))
+    monkeypatch.setattr(Source, "digest", hashing)
+    return made
+
+
+def frames_of(index, name="clip.mp4"):
+    [video] = [hit for hit in index.browse()[0] if hit.file == name]
+    return index.parts(video.id)
+
+
+def test_every_frame_is_embedded_and_one_of_each_shot_is_captioned(index, clip, readings, held):
+    assert "Indexed 5 files" in index().out
+    assert "5 already done" in index().out
+    with veilcap.Index.open("x.db") as opened:
+        frames = frames_of(opened)
+        assert len(frames) > 3
+        assert [hit.time for hit in frames] == sorted(hit.time for hit in frames)
+        assert sum(hit.caption is not None for hit in frames) == 3
+        assert len(opened.database.rows("SELECT 1 FROM embeddings")) == 4 + len(frames)
+        assert opened.count()[:2] == (5, 5)
+        for hit, shown in ((frames[0], scene(0)), (frames[-1], scene(2))):
+            assert difference(np.asarray(Image.open(BytesIO(opened.picture(hit.id)))), shown) < 15
+    assert sum(name.startswith("clip.mp4") for name in held()) == 3
+    assert readings == ["scan"]
+
+
+def test_a_hit_names_the_video_once_with_its_time_and_its_shots_caption(index, clip):
+    index()
+    with veilcap.Index.open("x.db") as opened:
+        frames = frames_of(opened)
+        passing = next(hit for hit in frames if hit.caption is None)
+        [shot] = [hit for hit in frames if hit.caption and 2 <= hit.time < 9]
+        hits = opened.search(like=opened.picture(passing.id))
+        [hit] = [hit for hit in hits if "clip" in hit.file]
+        assert (hit.file, hit.time, hit.caption) == ("clip.mp4", passing.time, shot.caption)
+        [hit] = opened.search("regatta")
+        assert (hit.file, hit.taken[:10]) == ("clip.mp4", "2023-05-09")
+
+
+def test_a_copied_moved_or_touched_video_is_not_scanned_again(index, clip, readings):
+    index()
+    shutil.copy(clip, "photos/copy.mp4")
+    os.utime(clip, (0, 0))
+    index()
+    Path("photos/copy.mp4").rename("photos/trip/moved.mp4")
+    index("--prune")
+    assert readings.count("scan") == 1
+    readings.clear()
+    with veilcap.Index.open("x.db") as opened:
+        times = [hit.time for hit in frames_of(opened)]
+        query = "SELECT time FROM files WHERE instr(name, CAST('moved' AS BLOB)) ORDER BY time"
+        assert [time for (time,) in opened.database.rows(query)] == times
+        assert all(opened.picture(hit.id) != opened.thumbnail(hit.id) for hit in frames_of(opened))
+        assert opened.count().files == 6
+    assert readings == []
+
+
+def test_a_changed_video_loses_its_old_frames_and_a_forgotten_one_all(index, clip, held):
+    index()
+    write_clip(clip, scenes(2, 3, first=7))
+    index()
+    with veilcap.Index.open("x.db") as opened:
+        assert [round(hit.time) for hit in frames_of(opened)] == [0, 2]
+    assert "1 dropped" in index("--no-videos", "--forget", "clip.mp4").out
+    assert len(held()) == 4
+
+
+def test_corrections_reach_tracks_and_sidecars(cli, index, clip, correct):
+    index()
+    assert cli("publish", "x.db", "--format", "vtt", "-o", "out").code == 0
+    assert correct({"clip.mp4": "The <last> lap", "clip.mp4#page=2": "The start"}).code == 0
+    assert cli("publish", "x.db", "--format", "vtt", "-o", "out", "--resume").code == 0
+    track = Path("out/clip.mp4.vtt").read_text()
+    assert "00:00:00.000 --> 00:00:02.000\nThe start\n" in track
+    assert track.endswith("00:00:17.000\nThe &lt;last&gt; lap\n")
+    cli("publish", "x.db", "--format", "xmp")
+    assert "The &lt;last&gt; lap" in Path("photos/clip.mp4.xmp").read_text()
+
+    Path("x.db").unlink()  # the track now has the only copy of the first shot's correction
+    index()
+    cli("publish", "x.db", "--format", "vtt", "-o", "out", "--resume")
+    assert Path("out/clip.mp4.vtt").read_text() == track
+
+
+def test_a_vaults_video_is_indexed_and_shown(cli, index, clip, age_key, readings):
+    cli("encrypt", "photos", "--key", age_key, "-o", "vault")
+    readings.clear()
+    assert index("vault", "--key", age_key).code == 0
+    with veilcap.Index.open("x.db", age_key) as opened:
+        picture = opened.picture(frames_of(opened)[0].id)
+    assert difference(np.asarray(Image.open(BytesIO(picture))), scene(0)) < 15
+    assert readings == ["scan"]
