@@ -308,8 +308,8 @@ def test_a_server_that_fails_ends_the_job_so_that_it_resumes(server, cli, fault,
 
 
 def test_a_server_that_is_down_or_silent_ends_the_job(server, cli, monkeypatch):
-    down = cli("caption", CAT, "-m", MODEL, "--server", f"http://127.0.0.1:{free_ports(1)[0]}")
-    assert (down.code, "cannot be reached" in down.err) == (2, True)
+    down = cli("caption", CAT, "-m", MODEL, "--server", f"http://localhost:{free_ports(1)[0]}")
+    assert (down.code, "cannot be reached. Start it" in down.err) == (2, True)
     monkeypatch.setattr(client, "_LONGEST_WAIT", 0.05)
     woken = threading.Event()
     server.reply = lambda _: woken.wait(60) and None

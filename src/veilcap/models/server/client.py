@@ -1,5 +1,6 @@
 """Requests to the chat API, and their faults in our words."""
 
+import errno
 import json
 import re
 import socket
@@ -101,6 +102,9 @@ class ChatClient:
             except aiohttp.ClientHttpProxyError as error:  # its text may hold the proxy's password
                 raise self._fatal(f"cannot be reached (the proxy answers {error.status})") from None
             except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+                if error.errno == errno.ECONNREFUSED:
+                    cause = "cannot be reached. Start it, or check the port."
+                    raise self._fatal(cause) from None
                 raise self._fatal(f"cannot be reached ({self._quoted(str(error))})") from None
             except _CUT_OFF:
                 continue
