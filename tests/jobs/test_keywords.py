@@ -236,9 +236,10 @@ def test_an_index_changes_its_vocabulary_without_opening_a_file(run, age_key, mo
 
 def test_our_keywords_in_a_sidecar_are_not_read_as_a_persons(xmp):
     xmp("--vocabulary", "de.txt")
-    edit(SIDECAR, "-Subject+=Felix")
-    found = final_metadata(Metadata(), [Source(SIDECAR.name, SIDECAR)], "cat.jpg", None)
-    assert found.keywords == ("Felix",)
+    for change, own in {"-HierarchicalSubject=Katze": (), "-Subject+=Felix": ("Felix",)}.items():
+        edit(SIDECAR, change)
+        found = final_metadata(Metadata(), [Source(SIDECAR.name, SIDECAR)], "cat.jpg", None)
+        assert found.keywords == own
 
 
 def test_an_export_with_keywords_brings_back_no_correction(run):

@@ -101,6 +101,14 @@ print(*found)
     assert result.stdout == f"0 {Path.home()}\n", result.stderr
 
 
+def test_a_vocabulary_travels_to_the_workers(photo_run, tmp_path, ray_folder):
+    (tmp_path / "terms.txt").write_text("Katze\nFahrrad\n")
+    cat = Path(__file__).parents[2] / "examples" / "photos" / "cat.jpg"
+    command = ["caption", cat, "-m", photo_run, "--vocabulary", tmp_path / "terms.txt", "--ray"]
+    result = run_offline([sys.executable, "-m", "veilcap", *command], ray_folder)
+    assert result.stdout.endswith("\tKatze\n"), result.stderr
+
+
 def test_a_hub_model_travels_with_its_prompt(cli, tiny_vlm, photos, ray_folder):
     command = "caption", "photos/a.png", "--model", f"vlm:{tiny_vlm}", "--prompt", "Two cats?"
     result = run_offline([sys.executable, "-m", "veilcap", *command, "--ray"], ray_folder)

@@ -86,7 +86,9 @@ def from_tags(
 def _from_blocks(blocks: Blocks, packets: Iterable[Packet]) -> Metadata:
     """XMP's words outrank the older fields', and EXIF's dates and position outrank XMP's."""
     properties: Properties = {}
+    our_keywords: set[str] = set()
     for packet in packets:
+        our_keywords.update(packet.our_keywords)
         properties = without_copies(packet) | properties
     older = older_texts(blocks)
 
@@ -98,7 +100,9 @@ def _from_blocks(blocks: Blocks, packets: Iterable[Packet]) -> Metadata:
     # Windows offers these two beside the description, so they are no older copies of it.
     notes = (own_text(exif_text(blocks, tag)) or "" for tag in (Tag.XPSubject, Tag.XPComment))
     keywords = xmp.values(properties.get(SUBJECT.key))
-    keywords = keywords or [*xmp.last_of_keyword_paths(properties)] or texts(SUBJECT)
+    # A photo program that saves a job's keywords repeats them in its other fields.
+    for repeated in (xmp.last_of_keyword_paths(properties), texts(SUBJECT)):
+        keywords = keywords or [keyword for keyword in repeated if keyword not in our_keywords]
     named = [_first(texts(x)) or "" for x in (xmp.SUBLOCATION, xmp.CITY, xmp.STATE, xmp.COUNTRY)]
     position = exif_position(blocks) or xmp.xmp_position(properties)
     words = Metadata(
