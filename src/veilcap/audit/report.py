@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def audit_archive(
 class LazyCaptioner:
     """The model is loaded only if there is a photo to caption."""
 
-    def __init__(self, model: StrPath | None, **runtime: str) -> None:
+    def __init__(self, model: StrPath | None, **runtime: Any) -> None:
         self.model, self.runtime = model, runtime
 
     def add_captions(self, wanted: Sequence[tuple[Pixels, Json, str]]) -> str | None:
