@@ -195,3 +195,21 @@ def test_the_documented_cluster_fills_an_index(cli, photo_run, photos, tiny_defa
         query = f"SELECT name, caption FROM {FILES} JOIN embeddings USING (picture)"
         lines = {f"{name.decode()}\t{caption}" for name, caption in database.rows(query)}
     assert lines == set(cli("caption", "photos", "--model", photo_run).out.splitlines())
+
+
+def test_workers_caption_through_a_model_server(drawings, age_key, tmp_path, ray_folder):
+    veilcap.encrypt_files(sorted(drawings.glob("photos/test-*")), tmp_path / "vault", key=age_key)
+    script = f"""
+import sys, veilcap
+sys.path.append({str(Path(__file__).parents[1])!r})
+from model_server import model_server
+with model_server() as server:
+    options = dict(model="server:mock", server=server.url, key={str(age_key)!r})
+    for ray in (None, "local"):
+        veilcap.caption_files({str(tmp_path / "vault")!r}, ray=ray, **options)
+print(*{{request.headers["Authorization"] for request in server.requests}})
+"""
+    done = run_offline([sys.executable, "-c", script], ray_folder, VEILCAP_API_KEY="the-api-key")
+    *lines, header = done.stdout.splitlines()
+    assert (len(lines), header) == (20, "Bearer the-api-key"), done.stderr
+    assert lines[:10] == lines[10:]
