@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from veilcap.documents.document import Part
-from veilcap.media.decoding import Within
-from veilcap.media.ocr import LONGEST_SIDE, PageText, TextReader
+from veilcap.media.decoding import Pixels, Within, explained
+from veilcap.media.formats.opened import OwnLine
+from veilcap.media.ocr import LONGEST_SIDE, Page, PageText, TextReader
 from veilcap.models.backends import hardware
 from veilcap.models.contract import Floats
 from veilcap.steps.contract import Prepared, Step
@@ -16,10 +17,13 @@ OCR_SIZE = Within(LONGEST_SIDE)
 class TextStep(Step):
     """Gives a `PageText`."""
 
-    name, identity = "text", "rapidocr-1"
+    name, identity = "text", "rapidocr-2"
 
     def __init__(self, wanted: Callable[[Floats], bool] | None = None) -> None:
-        """With `wanted`, OCR reads only the pictures of whose embedding that is true."""
+        """With `wanted`, OCR reads only the pictures of whose embedding that is true.
+
+        A PDF's own text is always taken.
+        """
         self._wanted = wanted
 
     @property
@@ -41,7 +45,16 @@ class TextStep(Step):
                 continue
             embedding = results[EmbeddingStep.name]  # a blank picture has none
             is_wanted = embedding is not None and self._wanted(embedding)
-            yield self._read(value) if is_wanted else PageText()
+            yield self._read(value) if is_wanted else PageText.of(_own_lines(value))
 
     def _read(self, part: Part) -> PageText:
-        return self._reader(part.pixels(OCR_SIZE, [OCR_SIZE]), part.document.name) or PageText()
+        def pixels(longest: int) -> Pixels:
+            return part.pixels(Within(longest), [Within(longest)])
+
+        page = Page(part.opened.size, pixels, _own_lines(part))
+        return self._reader(page, part.document.name) or PageText()
+
+
+def _own_lines(part: Part) -> list[OwnLine]:
+    with explained(part.document.name):
+        return part.opened.own_lines()

@@ -31,6 +31,10 @@ class OwnLine(NamedTuple):
     boxes: tuple[Box, ...]  # one for each word
     font: str
 
+    @property
+    def text(self) -> str:
+        return " ".join(self.words)
+
 
 def _never_reduced(least: Sides) -> None:
     return None

@@ -7,7 +7,8 @@ from contextlib import closing
 from typing import Any, BinaryIO
 
 from veilcap.base.extras import require
-from veilcap.media.formats.opened import Decoded, Opened, Sides
+from veilcap.media.formats import pdf_text
+from veilcap.media.formats.opened import Decoded, Opened, OwnLine, Sides
 
 SUFFIXES = {".pdf"}
 
@@ -57,7 +58,13 @@ class _Pdf:
                 finally:
                     loaded.set_rotation(degrees)
 
-        return Opened(size, decode, share, pages=pages, open_page=self.open_page)
+        def own_lines() -> list[OwnLine]:
+            with _LOCK, closing(self._document[page - 1]) as loaded:
+                return pdf_text.own_lines(loaded)
+
+        return Opened(
+            size, decode, share, pages=pages, open_page=self.open_page, own_lines=own_lines
+        )
 
 
 def _close(document: Any) -> None:
