@@ -52,7 +52,7 @@ class TextStep(Step):
             return part.pixels(Within(longest), [Within(longest)])
 
         page = Page(part.opened.size, pixels, _own_lines(part))
-        return self._reader(page, part.document.name) or PageText()
+        return self._reader(page, part.document.name)
 
 
 def _own_lines(part: Part) -> list[OwnLine]:

@@ -1,7 +1,9 @@
 """The text that a PDF's page holds as characters. The caller holds PDFium's lock."""
 
 import ctypes
+import math
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import groupby
@@ -14,6 +16,7 @@ from veilcap.media.formats.opened import OwnLine
 
 _MOST_CHARACTERS = 500_000  # on one page
 _HYPHENS = "\x02\ufffe"  # PDFium's marks for a hyphen that ends a line
+_SAMPLED = 50  # characters, whose directions show which way a page is up
 _MOST_UNKNOWN = 0.2  # the share of a line's characters that may lack a meaning
 
 
@@ -25,7 +28,7 @@ class _Character(NamedTuple):
 def own_lines(page: Any) -> list[OwnLine]:
     """In the file's order. A line that is broken, or lies off the page, is left out."""
     to_shares, found = _to_shares(page), []
-    with closing(page.get_textpage()) as layer:
+    with closing(_upright_layer(page)) as layer:
         for line in _lines(layer):
             runs = groupby(line, lambda character: character.text.isspace())
             words = [list(run) for is_space, run in runs if not is_space]
@@ -44,6 +47,25 @@ def own_lines(page: Any) -> list[OwnLine]:
                 font = _font(layer, letters[len(letters) // 2].place)
                 found.append(OwnLine(tuple(texts), tuple(boxes), font))
     return found
+
+
+def _upright_layer(page: Any) -> Any:
+    """PDFium takes the lines of a page that is shown sideways for one line, and reverses them."""
+    from pypdfium2 import raw
+
+    layer, shown = page.get_textpage(), page.get_rotation()
+    places = range(0, layer.count_chars(), layer.count_chars() // _SAMPLED + 1)
+    angles = (raw.FPDFText_GetCharAngle(layer, place) for place in places)  # clockwise
+    needed = Counter(90 * (round(-math.degrees(angle) / 90) % 4) for angle in angles)
+    upright = max(needed, key=needed.__getitem__, default=shown)
+    if upright == shown:
+        return layer
+    layer.close()
+    page.set_rotation(upright)
+    try:
+        return page.get_textpage()
+    finally:
+        page.set_rotation(shown)
 
 
 def _lines(layer: Any) -> Iterator[list[_Character]]:

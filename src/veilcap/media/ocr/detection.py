@@ -19,6 +19,7 @@ _TILE = 2048  # pixels a side, which bounds the detector's memory
 _CONTEXT = 96  # pixels around a tile that the detector also sees
 _THINNEST_CORE = 3  # pixels
 _UNCLIP = 1.6  # a line reaches past its core by this, times the core's area over its perimeter
+_ENDS = 2.4  # times that reach for both ends, since a core often stops short of the last letter
 
 
 class Thresholds(NamedTuple):
@@ -38,8 +39,8 @@ def find_boxes(
     boxes = []
     for core in _cores(probabilities, least):
         reach = _UNCLIP * core.length * core.height / (2 * (core.length + core.height))
-        box = core._replace(length=core.length + 2 * reach, height=core.height + 2 * reach)
-        corners = (box.corners() + 0.5) * factors + canvas.origin
+        box = core._replace(length=core.length + _ENDS * reach, height=core.height + 2 * reach)
+        corners = box.corners() * factors + canvas.origin
         boxes.append(TextBox.around(corners.astype(np.float32)))
     return boxes
 

@@ -48,8 +48,13 @@ def erasable(lines: Sequence[OwnLine]) -> list[Box]:
 
 def merged(own: Sequence[OwnLine], seen: Sequence[Line]) -> PageText:
     """Each keeps its order. A large word was not erased, so OCR may have read it again."""
-    large = [box for line in own for box in line.boxes if _is_large(box)]
-    further = [line for line in seen if not any(_covers(line, box) for box in large)]
+    large = [
+        (word, box)
+        for line in own
+        for word, box in zip(line.words, line.boxes, strict=True)
+        if _is_large(box)
+    ]
+    further = [line for line in seen if not any(_repeats(line, *each) for each in large)]
     lines = heapq.merge(PageText.of(own).lines, further, key=lambda line: line.top)
     return PageText(tuple(lines))
 
@@ -59,11 +64,12 @@ def _is_large(box: Box) -> bool:
     return min(right - left, bottom - top) >= _LARGEST_ERASED
 
 
-def _covers(line: Line, box: Box) -> bool:
+def _repeats(line: Line, word: str, box: Box) -> bool:
     left, top, right, bottom = box
     width = min(right, line.left + line.width) - max(left, line.left)
     height = min(bottom, line.top + line.height) - max(top, line.top)
-    return max(width, 0) * max(height, 0) >= (right - left) * (bottom - top) / 2
+    covered = max(width, 0) * max(height, 0) / ((right - left) * (bottom - top))
+    return covered >= 0.5 or (covered > 0 and line.text in word)
 
 
 def _is_contradicted(networks: Networks, canvas: Canvas, line: OwnLine) -> bool:
