@@ -93,7 +93,7 @@ def ink_in(pixels: Pixels) -> Pixels:
     """(height, width), which is not 0 where a pixel differs from the commonest colour."""
     stride = max(min(pixels.shape[:2]) // 32, 1)
     ground = np.median(pixels[::stride, ::stride], axis=(0, 1))
-    return np.asarray(~cv2.inRange(pixels, ground - _INK, ground + _INK), np.uint8)
+    return ~np.asarray(cv2.inRange(pixels, ground - _INK, ground + _INK), np.uint8)
 
 
 def _resized(pixels: Pixels, sides: tuple[int, int]) -> Pixels:
