@@ -71,6 +71,14 @@ def test_a_hit_names_the_video_once_with_its_time_and_its_shots_caption(index, c
         assert (hit.file, hit.taken[:10]) == ("clip.mp4", "2023-05-09")
 
 
+def test_words_are_found_in_their_shot_and_not_across_shots(cli, index, clip, correct):
+    index()
+    correct({"clip.mp4": "A heron", "clip.mp4#page=2": "A bicycle"})
+    assert cli("search", "x.db", "heron").out == "clip.mp4\tA heron\tat 0:00:09, words: A heron\n"
+    assert cli("search", "x.db", "heron bicycle").out == ""
+    assert "at 0:00:00" in cli("search", "x.db", "regatta bicycle").out
+
+
 def test_a_copied_moved_or_touched_video_is_not_scanned_again(index, clip, readings):
     index()
     shutil.copy(clip, "photos/copy.mp4")

@@ -1,6 +1,7 @@
 """The command `search`."""
 
 import json
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -95,6 +96,8 @@ def _as_text(hit: "Hit") -> str:
         reason = hit.taken or "undated"
     else:
         reason = f"words: {hit.snippet}" if hit.snippet else hit.matched
+    if hit.matched and hit.time is not None:
+        reason = f"at {timedelta(seconds=int(hit.time))}, {reason}"
     return "\t".join(map(printable, (hit.file, hit.caption or "", reason)))
 
 

@@ -102,7 +102,8 @@ def _update(connection: Connection, which: str, value: object) -> None:
             _spelled(texts, is_ocr=name == "visible")
             for name, texts in Texts.of(hit)._asdict().items()
         ]
-        paged = "" if hit.page is None and hit.time is None else PAGED
+        # Pages make one text. Words of a video's different shots do not belong together.
+        paged = "" if hit.page is None else PAGED
         connection.execute(insert, [hit.id << NUMBER_BITS | number, *columns, paged])
 
 
