@@ -26,6 +26,14 @@ def open_file(file: BinaryIO) -> Opened:
     return _Pdf(file.read()).open_page(1)
 
 
+def read_properties(file: BinaryIO) -> dict[str, str]:
+    """The document's title, subject, dates and so on. No page is read."""
+    import pypdfium2
+
+    with _LOCK, closing(pypdfium2.PdfDocument(file)) as document:
+        return dict(document.get_metadata_dict(skip_empty=True))
+
+
 class _Pdf:
     """Parsed once, and closed when the last of its pages is let go."""
 

@@ -4,7 +4,7 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from veilcap.base.errors import VeilcapError
 from veilcap.media.formats import pdf
@@ -189,11 +189,8 @@ def _read_minolta(file: Span, blocks: Blocks) -> None:
 
 
 def _read_pdf(file: Span, blocks: Blocks) -> None:
-    import pypdfium2
-
-    with pdf._LOCK, closing(pypdfium2.PdfDocument(file.file)) as document:
-        for key, text in document.get_metadata_dict(skip_empty=True).items():
-            blocks.named[key.lower()] = text.encode(errors="replace")
+    for key, text in pdf.read_properties(file.file).items():
+        blocks.named[key.lower()] = text.encode(errors="replace")
     _search_for_xmp(_pdf_metadata_objects(_ends(file)), blocks)
 
 
