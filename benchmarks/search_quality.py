@@ -9,6 +9,7 @@ kept under --work. Exits 1 if a target is missed.
 import argparse
 import random
 import re
+import shutil
 import string
 import subprocess
 import sys
@@ -124,20 +125,29 @@ def receipts(args):
         yield label, percent(places(index, queries) < 5), target
 
 
-def object_index(args):
+def object_index(args, half=0):
     """Every other class of object is in the archive. Also gives those, and the rest."""
     objects = list(public_sets.objects(args.pictures, args.split).items())
-    first = public_sets.SPLITS.index(args.split)
-    present, lacking = objects[first::2], objects[1 - first :: 2]
-    return indexed([file for file, _ in present], f"objects-{args.split}", args), present, lacking
+    present, lacking = objects[half::2], objects[1 - half :: 2]
+    folder = args.work / f"objects-{args.split}-{half}"
+    folder.mkdir(parents=True, exist_ok=True)
+    for place, (file, name) in enumerate(present):  # their own names would give the answers away
+        present[place] = shutil.copy2(file, folder / f"{place}.jpg"), name
+    return indexed([folder], folder.name, args), present, lacking
 
 
 def absent(args):
-    index, present, lacking = object_index(args)
-    kept = [file.name in {hit.file for hit in index.search(name)} for file, name in present]
-    nothing = [not index.search(name) for _, name in lacking]
-    yield f"Names of {len(present)} objects that are there keep their hit", percent(kept), 95
-    yield f"Names of {len(lacking)} that are not there return nothing", percent(nothing), 65
+    """A photo of one object may show another, such as a person, so not every hit is wrong."""
+    kept, nothing, no_look = [], [], []
+    for half in (0, 1):
+        index, present, lacking = object_index(args, half)
+        kept += [file.name in {hit.file for hit in index.search(name)} for file, name in present]
+        found = [index.search(name, None) for _, name in lacking]
+        nothing += [not hits for hits in found]
+        no_look += [all(hit.matched == "words" for hit in hits) for hits in found]
+    yield f"Names of {len(kept)} objects that are there keep their hit", percent(kept), 95
+    yield "The same names, where they are not there, return nothing", percent(nothing), 65
+    yield "They return nothing but files whose caption or keywords name them", percent(no_look), None
 
 
 def without_a_look(args):
