@@ -114,7 +114,7 @@ def receipts(args):
     read = {hit.file: hit.text for hit in index.browse()[0]}
     texts = {
         "that OCR read": (lambda file: read[file.name], 97),
-        "of its transcript, which OCR may have misread": (transcript, None),
+        "of its transcript": (transcript, None),
     }
     for source, (text_of, target) in texts.items():
         draw, queries = random.Random(int(args.split == "dev")), []
@@ -147,7 +147,11 @@ def absent(args):
         no_look += [all(hit.matched == "words" for hit in hits) for hits in found]
     yield f"Names of {len(kept)} objects that are there keep their hit", percent(kept), 95
     yield "The same names, where they are not there, return nothing", percent(nothing), 65
-    yield "They return nothing but files whose caption or keywords name them", percent(no_look), None
+    yield (
+        "They return nothing but files whose caption or keywords name them",
+        percent(no_look),
+        None,
+    )
 
 
 def without_a_look(args):

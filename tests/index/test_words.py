@@ -169,3 +169,10 @@ def test_words_may_lie_on_different_pages(cli, index):
     line = json.loads(cli("search", "x.db", "wexcombe", "--format", "jsonl").out)
     assert (line["matched"], line["snippet"], line["page"]) == ("words", "Landlord Wexcombe", 2)
     assert cli("search", "x.db", "wexcombe").out.endswith("\twords: Landlord Wexcombe\n")
+
+
+def test_of_equal_matches_the_text_with_the_typed_spelling_comes_first(opened):
+    for first, second in (("a.png", "b.png"), ("b.png", "a.png")):
+        set_text(opened, first, "Total due\nby Cash")
+        set_text(opened, second, "Total due\nby CASH")
+        assert files(opened.search("Total Cash")) == [first, second]

@@ -1,6 +1,7 @@
 """Putting hits in order: those that hold the words, and then those that only look like them."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from veilcap.index.word_search import NUMBER_MASK, Keys, WordSearch
 from veilcap.index.words import NUMBER_BITS, snippet
 
 _LOOKED_UP = 64  # rows at once
+_COMPARED_BY_TEXT = 128  # of the best hits
+_IN_OTHER_SPELLINGS = 0.1  # what a word counts for that is there, but not as it was typed
 _MOST_WORDS_BESIDE_A_CODE = 3  # a query with more describes a scene, as of a runner with a number
 
 NO_COSINES = Cosines(np.zeros(0, np.int64), np.zeros(0, np.float32))
@@ -37,6 +40,8 @@ class Ranking:
         with self._database.reading() as connection:
             keys, gains = WordSearch(connection).matches(terms)
         scores = gains + _cosines_of(keys >> NUMBER_BITS, cosines)
+        if len(terms) > 1:
+            self._order_by_text(terms, keys >> NUMBER_BITS, gains, scores)
         return self._look_up("number", keys & NUMBER_MASK, scores, "words")
 
     def by_meaning(self, terms: list[Term], cosines: Cosines, least: float) -> Iterator[Ranked]:
@@ -67,6 +72,22 @@ class Ranking:
                 for hit, key in found
             ]
         return [for_its_video(self._database, hit) for hit in hits]
+
+    def _order_by_text(
+        self,
+        terms: list[Term],
+        pictures: Keys,
+        gains: NDArray[np.float64],
+        scores: NDArray[np.float64],
+    ) -> None:
+        """Documents that match equally swap scores, since their looks do not tell them apart."""
+        best = np.argsort(-scores, kind="stable")[:_COMPARED_BY_TEXT]
+        query = "SELECT id, text FROM pictures WHERE id IN (SELECT value FROM json_each(?))"
+        texts = dict(self._database.rows(query, json.dumps(pictures[best].tolist())))
+        likelihoods = {x: _likelihood(terms, texts.get(pictures[x]) or "") for x in best.tolist()}
+        for gain in set(gains[best].tolist()):
+            equals = [x for x in likelihoods if gains[x] == gain and likelihoods[x]]
+            scores[sorted(equals, key=lambda x: -likelihoods[x])] = scores[equals]
 
     def _among(self, keys: Keys, fitting: Cosines) -> Iterator[Ranked]:
         keys = keys[np.isin(keys >> NUMBER_BITS, fitting.pictures)]
@@ -99,6 +120,15 @@ def each_once(found: Iterable[Ranked]) -> Iterator[Ranked]:
         if identity not in seen:
             seen.add(identity)
             yield ranked
+
+
+def _likelihood(terms: list[Term], text: str) -> float:
+    """That words drawn from the text are these, as they were typed. Zero if it has none of them."""
+    words = text.split()
+    counts = [words.count(term.text) for term in terms]
+    if not any(counts):
+        return 0
+    return math.prod((count + _IN_OTHER_SPELLINGS) / len(words) for count in counts)
 
 
 def _required(terms: list[Term]) -> list[Term]:
