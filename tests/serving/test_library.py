@@ -10,11 +10,20 @@ from PIL import Image
 from veilcap import Key
 from veilcap.serving import tickets
 from veilcap.serving.draft_keys import draft_keys
+from veilcap.serving.library import views
 
+VIEW = "0123456789abcdef" * 2
 ROUTES = [
     ("GET", "/v1/library", None),
     ("POST", "/v1/library/search", {"query": "red"}),
+    ("POST", "/v1/library/timeline", {}),
+    ("GET", "/v1/library/folders", None),
+    ("PUT", f"/v1/library/views/{VIEW}", {"query": "red"}),
+    ("GET", f"/v1/library/views/{VIEW}", None),
     ("GET", "/v1/library/1", None),
+    ("GET", "/v1/library/1/parts", None),
+    ("GET", "/v1/library/1/original", None),
+    ("POST", "/v1/library/1/link", None),
     ("GET", "/v1/library/1/history", None),
     ("GET", "/v1/library/1/thumbnail", None),
     ("GET", "/v1/library/1/picture", None),
@@ -29,7 +38,8 @@ def files(server, **question):
 
 def test_only_the_tokens_holder_gets_anything_and_nothing_may_be_kept(library_server):
     described = library_server.get("/openapi.json").json()["paths"]
-    assert {x.format(id=1) for x in described if "library" in x} == {x for _, x, _ in ROUTES}
+    paths = {x.format(id=1, name=VIEW) for x in described if "library" in x}
+    assert paths == {x for _, x, _ in ROUTES}
     for method, path, body in ROUTES:
         wrong = {"Authorization": "Bearer another"}
         assert (
@@ -40,6 +50,7 @@ def test_only_the_tokens_holder_gets_anything_and_nothing_may_be_kept(library_se
         assert (answer.status_code, answer.headers["cache-control"]) == (200, "no-store")
     assert library_server.index.entry(1).caption == "Mine"
     assert "red" not in library_server.get("/metrics").text.split()
+    assert library_server.metric("veilcap_requests_total", route="other", status="401") == 0
 
 
 def test_pictures_come_decrypted(library_server, photos):
@@ -93,6 +104,17 @@ def test_bad_requests_name_their_cause(library_server):
     for id in (0, 99, 2**70):
         for route in ("", "/thumbnail", "/history"):
             assert library_server.get(f"/v1/library/{id}{route}").status_code == 404
+
+
+def test_the_views_that_were_used_last_are_kept(library_server, monkeypatch):
+    monkeypatch.setattr(views, "MOST_VIEWS", 2)
+    first, second, third = (f"/v1/library/views/{digit * 32}" for digit in "abc")
+    for path in (first, second):
+        library_server.client.put(path, json={"query": path})
+    assert library_server.get(first).json() == {"query": first}
+    library_server.client.put(third, json={})
+    assert [library_server.get(x).status_code for x in (first, second, third)] == [200, 404, 200]
+    assert library_server.client.put("/v1/library/views/zebra", json={}).status_code == 422
 
 
 def test_a_ticket_ends_and_cannot_prolong_itself(serve, monkeypatch):

@@ -25,7 +25,9 @@ def test_search_correct_and_more_like_this_by_keyboard(enter, archive):
     page.get_by_role("button", name="More like this").press("Enter")
     expect(page.locator("#found")).to_have_text("3 photos found, best first")
     page.get_by_role("searchbox").press_sequentially("zebras\n")
-    expect(page.locator(".tile")).to_have_text([f"Yours A zebra {MARKUP}"], use_inner_text=True)
+    expect(page.locator(".tile")).to_have_text(
+        [f"Yours A zebra {MARKUP} b.png"], use_inner_text=True
+    )
     page.get_by_role("searchbox").press_sequentially(" unicorn\n")
     expect(page.locator("#found")).to_contain_text("Nothing fits")
     assert "zebra" not in stored(page) + page.url
@@ -70,7 +72,7 @@ def test_the_grid_holds_only_what_is_in_sight(enter, archive):
     with archive.database.writing() as connection:
         for rows in (
             "pictures (id, content, caption) SELECT i, i, 'Photo ' || i",
-            "files SELECT i, CAST(i AS BLOB), CAST(i AS BLOB), 0, '', i, 1",
+            "files (place, location, name, picture) SELECT i, CAST(i AS BLOB), CAST(i AS BLOB), i",
         ):
             connection.execute(f"{numbers} {rows} FROM n")
     for options in ({}, PHONE):

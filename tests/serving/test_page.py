@@ -76,6 +76,8 @@ def test_a_dropped_folder_is_captioned_through_a_full_queue(serve, visit, photos
     expected = {name: server.post(data).json() for name, data in files.items()}
     for name, data in (files | {"notes.txt": b"", ".hidden.png": b""}).items():
         (folder / name).write_bytes(data)
+    (previews := folder / "Photos.photoslibrary/resources").mkdir(parents=True)
+    (previews / "a.png").write_bytes(photos[0])
     page = visit(server)
     expect(page.get_by_role("heading", name="Drop photos or ciphertexts here")).to_be_visible()
     server.hold(photos[0])

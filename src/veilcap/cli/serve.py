@@ -45,6 +45,13 @@ def serve(
     trust_server: TrustServer = False,
     api_key_file: ApiKeyFile = None,
     ocr: Ocr = False,
+    vocabulary: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="When a request asks for keywords, take them from this list of one term a line.",
+        ),
+    ] = None,
     queue: Annotated[
         int, typer.Option(metavar="N", help="Uploads held at once; the next gets a 503.")
     ] = Limits.queue,
@@ -72,6 +79,7 @@ def serve(
         trust_server=trust_server,
         api_key_file=api_key_file,
         ocr=ocr,
+        vocabulary=vocabulary,
         queue=queue,
         max_upload=max_upload,
         device=device,

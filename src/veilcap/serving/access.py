@@ -10,7 +10,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from veilcap.base.errors import VeilcapError
-from veilcap.serving.tickets import is_ticket
+from veilcap.serving.tickets import is_link_ticket, is_ticket
 from veilcap.storage.web import is_loopback
 from veilcap.text.reading import decode_text
 
@@ -37,7 +37,9 @@ def read_token(file: Path | None) -> str | None:
     return token
 
 
-def check_access(path: str, headers: Headers, token: str | None, protocol: str = "1.1") -> None:
+def check_access(
+    path: str, headers: Headers, token: str | None, protocol: str = "1.1", link_ticket: str = ""
+) -> None:
     """The page, the API's description and the health check are open: they hold no one's data."""
     if token is None:
         _check_local(headers)
@@ -48,7 +50,7 @@ def check_access(path: str, headers: Headers, token: str | None, protocol: str =
                 "without a token, the server takes no request that a proxy forwarded, or in "
                 f"HTTP/1.0. Start it with {TOKEN_VARIABLE} or --token-file.",
             )
-    elif path.startswith(("/v1/", "/metrics")):
+    elif path.startswith(("/v1/", "/metrics")) and not is_link_ticket(link_ticket, token, path):
         given = bearer_of(headers)
         if given is None or not (_is_same(given, token) or is_ticket(given, token)):
             cause = "a token is needed" if given is None else "the token is wrong"

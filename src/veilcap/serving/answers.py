@@ -28,6 +28,9 @@ class Captioned(BaseModel):
     text: str | None = Field(
         None, description="The words that are visible, if the server was started with --ocr."
     )
+    keywords: list[str] | None = Field(
+        None, description="Up to ten, and only if they were asked for."
+    )
     pages: int = Field(
         1, description="Only of a document that has several. The first is captioned."
     )

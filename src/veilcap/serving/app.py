@@ -72,8 +72,8 @@ def create_app(
         app.add_exception_handler(kind, _explain)
     _add_uploads(app, service, bool(token))
     _add_detection(app, service.limits, bool(token))
-    if library:
-        add_library(app, library, service.limits)
+    if library and token:
+        add_library(app, library, service.limits, token)
     _add_session(app, token, draft_keys(service.key, None if is_token_new else token))
     _add_facts(app, service, bool(token), has_library=bool(library))
     _add_pages(app)
@@ -116,9 +116,11 @@ def _add_uploads(app: FastAPI, service: Service, has_token: bool) -> None:
         attention: Annotated[
             bool, Query(description="Also tell where the model looked for each word.")
         ] = False,
+        keywords: Annotated[bool, Query(description="Also give up to ten keywords.")] = False,
     ) -> Captioned:
         """Caption a photo or a ciphertext."""
-        return await uploads.handle(request, partial(service.caption, attention=attention))
+        work = partial(service.caption, attention=attention, keywords=keywords)
+        return await uploads.handle(request, work)
 
     @app.post(f"/v1/{OPTICAL.name}", **described(has_token, failures, FILE_BODY))
     async def demonstrate(
@@ -138,7 +140,7 @@ def _add_uploads(app: FastAPI, service: Service, has_token: bool) -> None:
             request, partial(service.demonstrate, damage=damage, repair=repair)
         )
 
-    @app.post("/v1/preview", **described(has_token, failures, FILE_BODY, gives_jpeg=True))
+    @app.post("/v1/preview", **described(has_token, failures, FILE_BODY, gives=Jpeg))
     async def preview(request: Request) -> Jpeg:
         """A small copy of a photo, such as a TIFF, that browsers cannot show. No ciphertexts."""
         return Jpeg(await uploads.handle(request, service.preview))

@@ -8,6 +8,7 @@ from veilcap.base.arguments import as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.index.library import Index
+from veilcap.models.keywords.vocabulary import open_vocabulary
 from veilcap.models.names import open_model
 from veilcap.models.server.options import ServerOptions
 from veilcap.serving.access import read_token
@@ -35,6 +36,7 @@ def serve(
     trust_server: bool = False,
     api_key_file: StrPath | None = None,
     ocr: bool = False,
+    vocabulary: StrPath | None = None,
     queue: int = Limits.queue,
     max_upload: int = Limits.upload_bytes // MIB,
     device: str = "auto",
@@ -46,7 +48,7 @@ def serve(
 
     The token is read from `token_file`, or else from $VEILCAP_TOKEN. A server that has a key, a
     lens or an index, but no token, makes one and prints its link to standard error. `max_upload`
-    is in MiB.
+    is in MiB. `vocabulary` is a file of terms, for the requests that ask for keywords.
     """
     if threading.current_thread() is not threading.main_thread():
         raise VeilcapError("serve() is stopped by a signal, so call it from the main thread")
@@ -59,6 +61,7 @@ def serve(
     new_token = secrets.token_urlsafe() if (pipeline.key or index) and token is None else None
     token = token or new_token
     limits = Limits(queue=queue, upload_bytes=max_upload * MIB)
+    terms = open_vocabulary(vocabulary, encoder_data, (device, backend, precision))
     with ExitStack() as stack:
         # The address and the index come first, since a model can take a minute to prepare.
         listener = stack.enter_context(listen(host, port, has_token=token is not None))
@@ -68,6 +71,6 @@ def serve(
             library = stack.enter_context(LibraryService(stack.enter_context(opened_index)))
         opened = open_model(model, encoder_data, ServerOptions(server, trust_server, api_key_file))
         config = CaptionConfig(opened, pipeline, device, backend, precision, prompt=prompt, ocr=ocr)
-        service = stack.enter_context(Service(CaptionRunner(config), limits))
+        service = stack.enter_context(Service(CaptionRunner(config), limits, terms))
         app = create_app(service, token, library, is_token_new=new_token is not None)
         run(app, listener, new_token)

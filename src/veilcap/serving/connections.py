@@ -29,6 +29,13 @@ class ImpatientProtocol(H11Protocol):
         super().connection_lost(exc)
         self._watch(is_waiting=False)
 
+    def shutdown(self) -> None:
+        """A paused video leaves its range unread without end, which must not hold up a stop."""
+        if any(name == b"range" for name, _ in self.headers or ()):
+            self.transport.abort()
+        else:
+            super().shutdown()
+
     def _watch(self, is_waiting: bool) -> None:
         if is_waiting:
             self._due = self._due or self.loop.call_later(HEADER_SECONDS, self.transport.close)

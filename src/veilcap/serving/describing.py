@@ -19,6 +19,10 @@ class Jpeg(Response):
     media_type = "image/jpeg"
 
 
+class AnyFile(Response):
+    media_type = "application/octet-stream"
+
+
 def json_body(model: type[BaseModel], example: dict[str, Any]) -> dict[str, Any]:
     content = {"schema": model.model_json_schema(), "example": example}
     return {"required": True, "description": "JSON.", "content": {"application/json": content}}
@@ -29,18 +33,19 @@ def described(
     failures: dict[int, str] | None = None,
     body: dict[str, Any] | None = None,
     *,
-    gives_jpeg: bool = False,
+    gives: type[Jpeg | AnyFile] | None = None,
 ) -> dict[str, Any]:
     """Options for a route's decorator."""
     failures = ({401: "The token is missing or wrong."} if has_token else {}) | (failures or {})
     as_json = {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}}
-    about = {"content": as_json} if gives_jpeg else {"model": Failure}  # which takes the 200's type
+    about = {"content": as_json} if gives else {"model": Failure}  # which takes the 200's type
     extra: dict[str, Any] = {"security": [{"token": []}]} if has_token else {}
     options = {
-        "responses": {status: about | {"description": text} for status, text in failures.items()},
+        "responses": {x: about | {"description": failures[x]} for x in sorted(failures)},
         "openapi_extra": extra | ({"requestBody": body} if body else {}),
         "response_model_exclude_unset": True,
     }
-    if gives_jpeg:
-        options |= {"response_class": Jpeg, "response_description": "A JPEG file."}
+    if gives:
+        description = "A JPEG file." if gives is Jpeg else "The file's bytes."
+        options |= {"response_class": gives, "response_description": description}
     return options

@@ -12,6 +12,7 @@ class Limits:
     upload_bytes: int = 32 * MIB
     small_queue: int = 256  # requests with a small body, such as those to an index
     json_bytes: int = MIB // 4  # the longest caption fits, however it is escaped
+    downloads: int = 64  # original files that are being sent at once
     pixels: int = 2**26  # of one photo
     shared_pixels: int = 2**24  # larger photos are decoded one at a time
     # An upload has `patience` seconds, and one more for every `slowest_rate` bytes that it brings.

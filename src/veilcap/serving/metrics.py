@@ -8,7 +8,8 @@ from veilcap.ciphers import OPTICAL
 
 _ROUTES = re.compile(
     f"/healthz|/metrics|/v1/(captions|cipher|{OPTICAL.name}|model|preview|session|"
-    r"library(/search|/\{id}(/thumbnail|/picture|/caption|/history)?)?)"
+    r"library(/search|/timeline|/folders|/views/\{id}|"
+    r"/\{id}(/thumbnail|/picture|/caption|/history|/parts|/link|/original)?)?)"
 )
 _SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
@@ -41,7 +42,7 @@ class Metrics:
         )
 
     def count(self, path: str, status: int, seconds: float) -> None:
-        route = re.sub(r"/\d+(?=/|$)", "/{id}", path)
+        route = re.sub(r"/(\d+|[0-9a-f]{32})(?=/|$)", "/{id}", path)
         route = route if _ROUTES.fullmatch(route) else "other"
         self._requests.labels(route, status).inc()
         if status == 200:  # quick refusals would make an overloaded server look fast

@@ -6,7 +6,7 @@ import time
 import traceback
 from contextlib import suppress
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
@@ -24,7 +24,7 @@ _SAFETY_HEADERS = [
     (
         b"content-security-policy",
         b"default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-        b"img-src 'self' blob: data:; base-uri 'none'; form-action 'none'; "
+        b"img-src 'self' blob: data:; media-src 'self'; base-uri 'none'; form-action 'none'; "
         b"frame-ancestors 'none'; require-trusted-types-for 'script'",
     ),
     (b"x-content-type-options", b"nosniff"),
@@ -45,7 +45,8 @@ class AccessMiddleware:
         exchange = _Exchange(headers, receive, send, self._limits)
         failure = None
         try:
-            check_access(path, headers, self._token, scope["http_version"])
+            link_ticket = QueryParams(scope["query_string"]).get("ticket", "")
+            check_access(path, headers, self._token, scope["http_version"], link_ticket)
             await self._app(scope, exchange.receive, exchange.send)
         except HTTPException as error:
             failure = as_response(error)

@@ -35,7 +35,10 @@ def _request_for(address: str, method: str, path: str, operation: dict[str, Any]
         words.append("--data-binary @photo.jpg")
     if "image/jpeg" in operation["responses"]["200"].get("content", {}):
         words.append("-o picture.jpg")
-    return " ".join([*words, shlex.quote(address + path.format(id=1))])
+    elif path.endswith("/original"):
+        words.append("-o original")
+    example = path.format(id=1, name="0123456789abcdef" * 2)
+    return " ".join([*words, shlex.quote(address + example)])
 
 
 def _type_of(schema: dict[str, Any]) -> str:

@@ -20,14 +20,16 @@ from veilcap.documents.gathering import VIDEO_SUFFIXES
 from veilcap.media.decoding import Pixels, Size, Within, encode_picture, read_extent, read_photo
 from veilcap.media.video.containers import reads_videos
 from veilcap.models.contract import AttentionMaps
+from veilcap.models.keywords.vocabulary import Vocabulary, open_vocabulary
 from veilcap.serving.answers import AttentionMap, Captioned, Demonstration, ModelFacts
 from veilcap.serving.batching import Batcher
 from veilcap.serving.demonstration import SIZE, demonstrate
+from veilcap.serving.keywords import Keywords
 from veilcap.serving.limits import Limits
 from veilcap.serving.metrics import Metrics
 from veilcap.serving.threads import outcome_of, run_on
 from veilcap.steps.caption import CaptionRunner
-from veilcap.steps.runner import ReadPart
+from veilcap.steps.runner import ReadPart, Runner
 from veilcap.storage.sources import Source
 
 log = logging.getLogger(__name__)
@@ -44,19 +46,24 @@ class TooManyPixelsError(VeilcapError):
 class Service:
     """One model for many clients. Bad input raises `VeilcapError`, and spoils nothing else."""
 
-    def __init__(self, runner: CaptionRunner, limits: Limits) -> None:
+    def __init__(
+        self, runner: CaptionRunner, limits: Limits, vocabulary: Vocabulary | None = None
+    ) -> None:
+        """`vocabulary` is that of the keywords. It is the built-in one by default."""
         self.limits, self.metrics = limits, Metrics()
         self._runner, config = runner, runner.config
         self.key = config.pipeline.key
         self._accepts: list[Literal["photo", "ciphertext"]] = [config.model.takes.kind]
         if config.pipeline.key:
             self._accepts.append("ciphertext")
+        vocabulary = vocabulary or open_vocabulary(None, runtime=config.runtime)
+        self._keywords = Keywords(vocabulary, config)
         self._throwaway_key = OPTICAL.generate_key()
         self._large_photo = threading.Lock()
         self._batcher = Batcher(runner, self.metrics.batch_size.observe)
         # A thread each, so that the page's extras cannot crowd out captioning, or each other.
-        self._pools = [ThreadPoolExecutor(1) for _ in range(3)]
-        self._tracer, self._demonstrator, self._previewer = self._pools
+        self._pools = [ThreadPoolExecutor(1) for _ in range(4)]
+        self._tracer, self._demonstrator, self._previewer, self._keyworder = self._pools
 
     def __enter__(self) -> Self:
         return self
@@ -76,8 +83,11 @@ class Service:
             library=library,
         )
 
-    async def caption(self, upload: bytes | Pixels, *, attention: bool = False) -> Captioned:
-        outcome = await outcome_of(self._batcher.submit(partial(self._read, upload)))
+    async def caption(
+        self, upload: bytes | Pixels, *, attention: bool = False, keywords: bool = False
+    ) -> Captioned:
+        read = partial(self._read, upload)
+        outcome = await outcome_of(self._batcher.submit(partial(read, self._runner)))
         found, trace = outcome.caption, outcome.results["caption"].attention
         answer = Captioned(caption=found.caption or "", confidence=round(found.confidence or 0, 4))
         if found.uncertain:
@@ -90,6 +100,9 @@ class Service:
             answer.pages = outcome.pages
         if found.text is not None:
             answer.text = found.text
+        if keywords:
+            choose = partial(self._keywords.choose, outcome, read)
+            answer.keywords = await run_on(self._keyworder, choose)
         try:
             if attention and trace and (maps := await run_on(self._tracer, partial(_maps, trace))):
                 answer.attention = maps
@@ -124,12 +137,12 @@ class Service:
                 else read_photo(upload, _NAME, size)
             )
 
-    def _read(self, upload: bytes | Pixels) -> ReadPart:
+    def _read(self, upload: bytes | Pixels, runner: Runner) -> ReadPart:
         try:
             # First, so that the limit on pixels holds for what is sealed.
             content = self._unsealed(upload) if isinstance(upload, bytes) else upload
             with self._room_for(content):
-                return self._runner.read(Item(_NAME, content))
+                return runner.read(Item(_NAME, content))
         except WrongKeyError:  # its own message is for the command line, and names the key
             pipeline = self._runner.config.pipeline
             ours = "lens" if pipeline.lens else "key" if pipeline.key else "model"

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 from starlette.exceptions import HTTPException
 
@@ -16,20 +16,29 @@ from veilcap.serving.library.messages import (
     Correction,
     Counts,
     Entry,
+    Folders,
+    Group,
     History,
     Listing,
+    Parts,
+    Scope,
     SearchRequest,
+    Timeline,
     Version,
+    as_json_text,
 )
+from veilcap.serving.library.originals import OpenOriginal, OpenOriginals
 from veilcap.serving.threads import run_on
+
+_READERS = 4  # threads that read originals, which mostly wait for a disk or a store
 
 
 class LibraryService:
     def __init__(self, index: Index) -> None:
-        self._index = index
-        # A thread each, so that neither a search nor a large photo holds up an edit or a thumbnail.
-        self._pools = [ThreadPoolExecutor(1) for _ in range(3)]
-        self._database_pool, self._search_pool, self._decoding_pool = self._pools
+        self._index, self._originals = index, OpenOriginals(index)
+        # Each has its own threads, so that no search, large photo or download holds up an edit.
+        self._pools = [ThreadPoolExecutor(threads) for threads in (1, 1, 1, _READERS)]
+        self._database_pool, self._search_pool, self._decoding_pool, self._file_pool = self._pools
 
     def __enter__(self) -> Self:
         return self
@@ -53,17 +62,42 @@ class LibraryService:
             raise HTTPException(422, "give `query` or `like`, not both")
 
         def search() -> Listing:
-            hits = self._index.search(words, MOST_FILES, like=request.like, **only._asdict())
+            asked: dict[str, Any] = {"like": request.like, **only._asdict()}
+            hits = self._index.search(words, MOST_FILES, sort=request.sort, **asked)
             page = hits[request.offset : request.offset + request.limit]
-            return Listing(total=len(hits), entries=list(map(Entry.of, page)))
+            undated = self._index.undated(words, **asked)
+            return Listing(total=len(hits), undated=undated, entries=list(map(Entry.of, page)))
 
         def browse() -> Listing:
             hits, total = self._index.browse(request.offset, request.limit, only)
-            return Listing(total=total, entries=list(map(Entry.of, hits)))
+            undated = self._index.undated(**only._asdict())
+            return Listing(total=total, undated=undated, entries=list(map(Entry.of, hits)))
 
         if words or request.like is not None:
             return await _run(self._search_pool, search)
         return await _run(self._database_pool, browse)
+
+    async def timeline(self, scope: Scope) -> Timeline:
+        only = Filter(folder=scope.folder, uncertain=scope.uncertain)
+        counts = await _run(self._search_pool, partial(self._index.months, only))
+        months = [Group(name=month, files=files) for month, files in counts.items() if month]
+        return Timeline(months=months, undated=counts.get(None, 0))
+
+    async def folders(self) -> Folders:
+        counts = await _run(self._search_pool, self._index.folders)
+        # A folder whose name is not UTF-8 could not be asked for.
+        named = {name: files for name, files in counts.items() if as_json_text(name) == name}
+        return Folders(folders=[Group(name=name, files=files) for name, files in named.items()])
+
+    async def parts(self, id: int) -> Parts:
+        hits = await _run(self._database_pool, partial(self._index.parts, id))
+        return Parts(entries=list(map(Entry.of, hits)))
+
+    async def open_original(self, id: int, *, afresh: bool) -> OpenOriginal:
+        return await _run(self._file_pool, partial(self._originals.open, id, afresh=afresh))
+
+    async def read_original(self, original: OpenOriginal, start: int, count: int) -> bytes:
+        return await _run(self._file_pool, partial(original.read, start, count))
 
     async def entry(self, id: int) -> Entry:
         return await _run(self._database_pool, partial(self._entry, id))
@@ -75,8 +109,8 @@ class LibraryService:
     async def thumbnail(self, id: int) -> bytes:
         return await _run(self._database_pool, partial(self._index.thumbnail, id))
 
-    async def picture(self, id: int) -> bytes:
-        return await _run(self._decoding_pool, partial(self._index.picture, id))
+    async def picture(self, id: int, side: int) -> bytes:
+        return await _run(self._decoding_pool, partial(self._index.picture, id, side))
 
     async def correct(self, id: int, correction: Correction) -> Entry:
         expected = None

@@ -5,9 +5,11 @@ import "./captions/view.js";
 import { facts } from "./common/api.js";
 import { byId, moveByArrows, say } from "./common/dom.js";
 import { dropped, named } from "./common/files.js";
+import { arrivals, changeEntry } from "./common/navigation.js";
 import { pause, Store } from "./common/store.js";
 import { encrypt, hasPhoto } from "./encryption.js";
-import { search } from "./library/view.js";
+import { begin } from "./library/questions.js";
+import "./library/view.js";
 
 const RECONNECT = 3000; // milliseconds
 
@@ -21,8 +23,10 @@ function openView() {
 
 function choose(view) {
   tabs.set({ chosen: view });
-  history.replaceState(null, "", `#${view}`);
+  changeEntry({}, `#${view}`);
 }
+
+Store.watch([arrivals], () => tabs.set({ chosen: location.hash.slice(1) }));
 
 Store.watch([tabs], () => {
   byId("library-tab").hidden = !tabs.state.hasLibrary;
@@ -81,7 +85,7 @@ for (;;) {
   if (known) {
     say(byId("invitation"), `Drop ${known.accepts.map((kind) => `${kind}s`).join(" or ")} here`);
     tabs.set({ hasLibrary: known.library });
-    if (known.library) search();
+    if (known.library) begin();
     break;
   }
   await pause(RECONNECT);

@@ -2,6 +2,7 @@
 
 import { oneLine } from "../common/dom.js";
 import { checksum } from "../common/files.js";
+import { read, write } from "../common/storage.js";
 import { Store, Table } from "../common/store.js";
 
 /**
@@ -11,12 +12,13 @@ import { Store, Table } from "../common/store.js";
  *   file, which a reload takes away, and picture (a URL or null), once the file has been examined;
  *   answer (the server's), or error and isUnusable (the file is at fault, not the connection);
  *   edit (a person's text, or null), and undone (earlier edits, the latest last);
- *   looks and preview, each "wanted" or an Error until it has come.
+ *   looks and preview, each "wanted" or an Error until it has come;
+ *   keywording, which is the same for keywords that were asked for after the answer had come.
  */
 export const items = new Table();
 
 /** `removals` holds lists of ids, the latest last. `notice` and `skipped` tell of the last action. */
-export const batch = new Store({ removals: [], notice: "", skipped: [] });
+export const batch = new Store({ removals: [], notice: "", skipped: [], wantsKeywords: Boolean(read("keywords")) });
 
 let lastId = 0;
 let adding = Promise.resolve();
@@ -44,15 +46,25 @@ export function hasNamesake(item) {
 }
 
 /** What a download holds for it. An edited caption is no longer the model's to vouch for. */
-export function recordOf({ name, answer: { confidence, uncertain, text, ...answer }, edit }) {
+export function recordOf({ name, answer: { confidence, uncertain, text, keywords, ...answer }, edit }) {
   const caption = edit === null ? answer.caption : oneLine(edit);
   const edited = caption !== answer.caption;
   return {
     file: name, caption, confidence: edited ? null : confidence, edited,
     ...(uncertain && !edited && { uncertain }),
     ...(text !== undefined && { text }),
+    ...(keywords && { keywords }),
   };
 }
+
+/** Files that have a caption already get keywords too. Those that they have stay. */
+export function wantKeywords(wantsKeywords) {
+  write("keywords", wantsKeywords ? "on" : null);
+  batch.set({ wantsKeywords });
+  for (const { id, answer } of items.all()) items.update(id, { keywording: keywordingOf(answer) });
+}
+
+export const keywordingOf = (answer) => (batch.state.wantsKeywords && answer && !answer.keywords ? "wanted" : null);
 
 export function add(files) {
   adding = adding.then(async () => {
@@ -101,7 +113,7 @@ async function twinOf(name, file) {
 
 /** Give an item its file again. It keeps its caption and its edits. */
 function attach({ id, answer }, name, file) {
-  const toAsk = answer ? { looks: "wanted" } : { cipher: undefined };
+  const toAsk = answer ? { looks: "wanted", keywording: keywordingOf(answer) } : { cipher: undefined };
   items.update(id, { name, file, error: null, picture: undefined, ...toAsk });
   if (removedIds.has(id)) bringBack([id]);
 }

@@ -14,6 +14,7 @@ export function makeCard({ id }) {
     retry() {
       retry([id]);
       if (items.get(id).looks instanceof Error) items.update(id, { looks: "wanted" });
+      if (items.get(id).keywording instanceof Error) items.update(id, { keywording: "wanted" });
       card.focus();
     },
     undo() {
@@ -40,7 +41,7 @@ export function makeCard({ id }) {
   function draw(item) {
     say(part(".note"), notesOf(item)); // which depend on other items too
     if (item === drawn) return;
-    const { name, file, cipher, answer, error, looks, preview } = item;
+    const { name, file, cipher, answer, error, looks, keywording, preview } = item;
     const record = answer && recordOf(item);
     card.setAttribute("aria-busy", isWaiting(item));
     card.setAttribute("aria-label", name);
@@ -53,7 +54,7 @@ export function makeCard({ id }) {
     part(".waiting").hidden = !isWaiting(item);
     part(".result").hidden = !answer;
     part(".tracing").hidden = looks !== "wanted";
-    part(".retry").hidden = !(canRetry(item) || looks instanceof Error);
+    part(".retry").hidden = !(canRetry(item) || looks instanceof Error || keywording instanceof Error);
     part(".undo").hidden = !record?.edited;
     part(".redo").hidden = !item.undone.length;
     part(".encrypt").hidden = !(answer && file && !cipher);
@@ -62,6 +63,7 @@ export function makeCard({ id }) {
       if (box.value !== (item.edit ?? answer.caption)) box.value = item.edit ?? answer.caption;
       part(".uncertain").hidden = !record.uncertain;
       say(part(".visible"), record.text && `Text: ${record.text}`);
+      say(part(".keywords"), describeKeywords(item));
       say(part(".confidence span"), record.edited ? "Edited" : describeConfidence(record.confidence));
       Object.assign(part("meter"), { value: record.confidence ?? 0, hidden: record.edited });
     }
@@ -78,11 +80,18 @@ function badgeOf({ file, cipher, error, preview }) {
   return preview instanceof Error || (preview === "wanted" && error) ? "No preview" : "";
 }
 
+function describeKeywords({ file, answer: { keywords }, keywording }) {
+  if (keywords) return keywords.length ? `Keywords: ${keywords.join("; ")}` : "No keyword fits.";
+  return keywording === "wanted" && (file ? "Choosing keywords…" : "Add the file again to get its keywords.");
+}
+
 function notesOf(item) {
-  const { name, looks, answer } = item;
+  const { name, looks, keywording, answer } = item;
   return [
     hasNamesake(item) && `Another file is called ${name} too. Drop their folders here to tell them apart.`,
     answer?.pages && `Only the first of its ${answer.pages} pages is captioned.`,
+    answer?.warning && `${answer.warning.replace(/^the upload/, "This video").replace(/\.$/, "")}.`,
+    keywording instanceof Error && `The keywords did not come. ${keywording.message}`,
     answer && !recordOf(item).caption && "Left out of downloads: the caption is empty.",
     looks instanceof Error && `Where it looked cannot be shown. ${looks.message}`,
   ].filter(Boolean).join(" ");

@@ -10,9 +10,12 @@ const quoted = (text) => `"${text.replace(FORMULA, "$1'").replaceAll('"', '""')}
 const FORMATS = {
   csv(records) {
     const marked = records.some(({ uncertain }) => uncertain);
-    const headings = [...HEADINGS, ...(marked ? ["uncertain"] : [])];
-    const rows = records.map(({ file, caption, confidence, edited, uncertain = false }) => [
-      quoted(file), quoted(caption), confidence, edited, ...(marked ? [uncertain] : []),
+    const hasKeywords = records.some(({ keywords }) => keywords);
+    const headings = [...HEADINGS, ...(marked ? ["uncertain"] : []), ...(hasKeywords ? ["keywords"] : [])];
+    const rows = records.map(({ file, caption, confidence, edited, uncertain = false, keywords = [] }) => [
+      quoted(file), quoted(caption), confidence, edited,
+      ...(marked ? [uncertain] : []),
+      ...(hasKeywords ? [quoted(keywords.join("; "))] : []),
     ]);
     // Without the byte-order mark, Excel takes UTF-8 for a local encoding.
     return `\ufeff${[headings, ...rows].map((cells) => `${cells.join(",")}\r\n`).join("")}`;

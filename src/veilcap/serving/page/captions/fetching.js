@@ -4,7 +4,7 @@ import { facts, jpeg, json, PassingError, upload } from "../common/api.js";
 import { checksum, cipherOf, unreadable } from "../common/files.js";
 import { workOff } from "../common/store.js";
 import { drawAmplitude } from "./amplitude.js";
-import { isWaiting, items, shownWhere } from "./batch.js";
+import { batch, isWaiting, items, keywordingOf, shownWhere } from "./batch.js";
 
 const AT_ONCE = 4; // of a browser's six connections to a server
 
@@ -31,8 +31,9 @@ async function caption(id) {
     }
     // The server needs some seconds to trace attention the first time. Captions do not wait.
     const asked = hasAttention;
-    const { attention, attention_failed, ...answer } = await json(upload(`v1/captions?attention=${!!asked}`, file));
-    items.update(id, { answer, looks: asked === undefined || attention_failed ? "wanted" : attention });
+    const options = `attention=${!!asked}${batch.state.wantsKeywords ? "&keywords=true" : ""}`;
+    const { attention, attention_failed, ...answer } = await json(upload(`v1/captions?${options}`, file));
+    items.update(id, { answer, keywording: keywordingOf(answer), looks: asked === undefined || attention_failed ? "wanted" : attention });
   } catch (error) {
     fail(id, error);
   }
@@ -47,6 +48,16 @@ async function trace(id) {
     items.update(id, { looks: attention });
   } catch (error) {
     items.update(id, { looks: error });
+  }
+}
+
+async function addKeywords(id) {
+  const { file, answer } = items.get(id);
+  try {
+    const { keywords } = await json(upload("v1/captions?keywords=true", file));
+    items.update(id, { answer: { ...answer, keywords }, keywording: null });
+  } catch (error) {
+    items.update(id, { keywording: error });
   }
 }
 
@@ -68,5 +79,6 @@ function workOn(atOnce, isWanted, work) {
 
 workOn(AT_ONCE, (x) => x.picture === undefined && !x.error, examine);
 workOn(AT_ONCE, (x) => x.picture !== undefined && isWaiting(x), caption);
+workOn(AT_ONCE, (x) => x.keywording === "wanted", addKeywords);
 workOn(1, (x) => x.looks === "wanted", trace);
 workOn(1, (x) => x.preview === "wanted" && x.answer, preview);

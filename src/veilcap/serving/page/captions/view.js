@@ -6,7 +6,7 @@ import { offerChooser } from "../common/files.js";
 import { Store } from "../common/store.js";
 import {
   add, batch, bringBack, canRetry, closeRemovals, discardRemoved, hasNamesake, isWaiting, items, itemsNamed,
-  recordOf, remove, removedIds, retry, shownItems, shownWhere,
+  recordOf, remove, removedIds, retry, shownItems, shownWhere, wantKeywords,
 } from "./batch.js";
 import { makeCard } from "./card.js";
 import { download } from "./downloads.js";
@@ -84,15 +84,19 @@ Store.watch([drafts, items], () => {
 });
 
 offerChooser(byId("choose"), byId("files"), add);
+byId("want-keywords").checked = batch.state.wantsKeywords;
+byId("want-keywords").addEventListener("change", ({ target }) => wantKeywords(target.checked));
 
 for (const format of FORMATS) {
   onFirstClick(byId(`download-${format}`), () => {
     const rows = shownItems().filter(({ id }) => downloadable.has(id));
     const lacks = listed(missing).join(", ");
     const shared = [...new Set(rows.filter(hasNamesake).map(({ name }) => name))].join(", ");
+    const withoutKeywords = batch.state.wantsKeywords && rows.filter(({ answer }) => !answer.keywords).length;
     download(format, rows.map(recordOf));
     const notices = [
       lacks && `That download holds only ${rows.length} of ${shown.size} files (${lacks}).`,
+      withoutKeywords && `It lacks the keywords of ${some(withoutKeywords, "file")}.`,
       shared && `Several files have the same name, and a program that reads the download cannot tell them apart: ${shared}. Drop their folders here, and download again.`,
     ];
     batch.set({ notice: notices.filter(Boolean).join(" ") });

@@ -4,6 +4,7 @@ import { facts, json, upload } from "./api.js";
 
 // As in storage/finding.py.
 const LITTER = /^(\..*|thumbs\.db|desktop\.ini|__macosx|\$recycle\.bin|recycler|system volume information|@eadir|@tmp|[#@]recycle|#snapshot|@recently-snapshot|@__thumb|lost\+found|.*\.lrdata)$/i;
+const LIBRARY_CACHE = /\.(photos?library|(migrated)?(photo|ap)library)\/((scopes\/[^/]+\/)?resources|private|internal|database|thumbnails|previews|modified|data|data\.noindex)$|\.(imovielibrary|fcpbundle)\/[^/]+\/(render files|analysis files|transcoded media)$|(\.cocatalog|\/captureone)\/cache$/i;
 const HEAD_BYTES = 4096; // as in storage/sources.py
 const SLICE_BYTES = 2 ** 22;
 
@@ -43,7 +44,8 @@ export async function dropped(transfer) {
 async function childrenOf(folder) {
   const [reader, children] = [folder.createReader(), []];
   for (let more; (more = await promised(reader, "readEntries")).length; ) children.push(...more);
-  return children.filter(({ name }) => !LITTER.test(name)).sort((a, b) => a.name.localeCompare(b.name));
+  const isLeftOut = ({ name, fullPath, isDirectory }) => LITTER.test(name) || (isDirectory && LIBRARY_CACHE.test(fullPath));
+  return children.filter((child) => !isLeftOut(child)).sort((a, b) => a.name.localeCompare(b.name));
 }
 
 const promised = (object, method) => new Promise((resolve, reject) => object[method](resolve, reject));

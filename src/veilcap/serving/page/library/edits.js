@@ -30,9 +30,10 @@ let timer;
 
 export const correctionOf = ({ edited, caption }) => (edited ? caption : null);
 
-/** An entry of a listing, as the server last told of it. */
+/** An entry of a listing, with its caption as the server last told of it. Copies share only that. */
 function stored(listed) {
-  return { ...listed, ...known.state.entries[listed.content], file: listed.file, score: listed.score };
+  const { caption, edited, uncertain, model_caption, confidence } = known.state.entries[listed.content] ?? listed;
+  return { ...listed, caption, edited, uncertain, model_caption, confidence };
 }
 
 /** An entry of a listing, with what has happened to its caption since. */

@@ -2,6 +2,7 @@
 
 import { byId, drawList, fromTemplate, say, setPicture } from "../common/dom.js";
 import { Store } from "../common/store.js";
+import { describeDate, describeTime, isVideo, sayMarked, shortened } from "./describing.js";
 import { current, known, unsaved } from "./edits.js";
 import { entryAt, listing, placesInSight, sight } from "./listing.js";
 import { thumbnails } from "./thumbnails.js";
@@ -12,6 +13,7 @@ const SPARE_ROWS = 2;
 
 const [grid, tiles] = [byId("grid"), byId("tiles")];
 const { drawAll: drawTiles } = drawList(tiles, (place) => place, makeTile);
+let revealed = 0; // the cursor that was last scrolled to
 const length = () => listing.state.answer?.length ?? 0;
 const clamp = (value, least, most) => Math.max(Math.min(value, most), least);
 
@@ -48,6 +50,20 @@ function reveal(place) {
   layOut();
 }
 
+/** Go back to where the person was, once the grid has its height. */
+export function scrollGridTo(cursor, scroll) {
+  revealed = cursor;
+  sight.set({ cursor });
+  layOut();
+  scrollTo(0, scroll);
+}
+
+/** When and where it was taken, or else the file's name. */
+function whereabouts({ taken, place, original_name }) {
+  const facts = [taken && describeDate(taken, { isShort: true }), place?.split(",")[0]];
+  return facts.filter(Boolean).join(" · ") || original_name;
+}
+
 function makeTile(place) {
   const tile = fromTemplate("tile");
   const part = (selector) => tile.querySelector(selector);
@@ -64,7 +80,16 @@ function makeTile(place) {
     tile.dataset.mark = failed ? "failed" : entry?.uncertain ? "uncertain" : "";
     setPicture(part("img"), url);
     say(part(".badge"), failed ? "Not saved" : entry?.edited ? "Yours" : entry?.uncertain && "Uncertain");
-    say(part(".caption"), entry && (entry.caption ?? entry.file));
+    const query = listing.state.question?.query ?? "";
+    const isLookAlike = Boolean(query) && entry?.matched === "meaning";
+    tile.classList.toggle("look-alike", isLookAlike);
+    say(part(".match"), isLookAlike && "Look-alike");
+    say(part(".moment"), isVideo(entry) ? `▶ ${describeTime(entry.time)}` : entry?.page && `Page ${entry.page}`);
+    // A caption that has been corrected since the search takes the snippet's place.
+    const snippet = entry?.caption === entryAt(place)?.caption && entry?.snippet;
+    if (snippet) sayMarked(part(".caption"), shortened(snippet, query), query);
+    else sayMarked(part(".caption"), entry && (entry.caption ?? entry.file), "");
+    say(part(".whereabouts"), entry && whereabouts(entry));
   }
 
   return { element: tile, draw };
@@ -78,7 +103,6 @@ Store.watch([listing, sight, thumbnails, known, unsaved], () => {
   grid.setAttribute("aria-activedescendant", byId(`tile-${sight.state.cursor}`)?.id ?? "");
 });
 
-let revealed = 0;
 Store.watch([sight], () => {
   if (sight.state.cursor !== revealed && length()) reveal(sight.state.cursor);
   revealed = sight.state.cursor;

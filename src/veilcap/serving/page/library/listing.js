@@ -17,18 +17,21 @@ export const isSearch = ({ query, like }) => Boolean(query || like);
 // These come in one piece: a search is costly, and the queue would shift as it is worked through.
 const isWhole = (question) => isSearch(question) || question.uncertain;
 
-function fetchFiles({ like, ...question }, offset, limit, signal) {
-  return json(send("POST", "v1/library/search", { ...question, like: like?.id, offset, limit }, { signal }));
+/** A question as the server takes it. */
+export const asFields = ({ query, like, after, before, folder, uncertain, sort }) => ({ query, like: like?.id, after, before, folder, uncertain, sort });
+
+function fetchFiles(question, offset, limit, signal) {
+  return json(send("POST", "v1/library/search", { ...asFields(question), offset, limit }, { signal }));
 }
 
-/** The answer is {total, length, size (of a page), pages (by number), error (of a later page)}. */
+/** The answer is {total, undated, length, size (of a page), pages (by number), error (of a later page)}. */
 export const listing = new Latest(async (question, signal) => {
   await settled();
   known.set({ entries: {}, saves: {} }); // the answer will hold them
   const size = isWhole(question) ? MOST : PAGE;
-  const { total, entries } = await fetchFiles(question, 0, size, signal);
+  const { total, undated, entries } = await fetchFiles(question, 0, size, signal);
   count();
-  return { total, length: isWhole(question) ? entries.length : total, size, pages: { 0: entries } };
+  return { total, undated, length: isWhole(question) ? entries.length : total, size, pages: { 0: entries } };
 });
 
 /** Undefined until its page has come. */

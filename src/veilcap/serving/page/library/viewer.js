@@ -1,22 +1,27 @@
 // The larger view of one picture, in which its caption is corrected.
 
-import { jpeg, json, request } from "../common/api.js";
-import { byId, describeConfidence, number, oneLine, onFirstClick, say, setPicture } from "../common/dom.js";
+import { json, request } from "../common/api.js";
+import { byId, describeConfidence, number, oneLine, onFirstClick, say } from "../common/dom.js";
 import { Latest, Store } from "../common/store.js";
 import { correctionOf, current, edit, isSaved, known, refresh, saveNow, unsaved } from "./edits.js";
+import { drawFacts } from "./facts.js";
 import { drawHistory } from "./history.js";
 import { entryAt, listing, sight } from "./listing.js";
-import { thumbnails } from "./thumbnails.js";
+import { download } from "./originals.js";
+import { parts, showParts } from "./parts.js";
+import { showVideo } from "./player.js";
+import { canPanSideways, large, showPicture, zoomByKey } from "./zoom.js";
 
 const [dialog, box] = [byId("viewer"), byId("viewer-caption")];
 
 /**
- * `shown` is null until its page has come, and then stays, even if the listing shifts under it.
+ * `listed` is null until its page has come, and then stays, even if the listing shifts under it.
+ * `shown` is that entry, or another page or frame of its file.
  * `typed` is {text (as it was typed), correction (what is stored for it), wasAccepted}.
  * `givenUp` holds, by content, texts that were replaced before the index had them.
  */
-export const viewer = new Store({ isOpen: false, shown: null, typed: null, givenUp: {} });
-const large = new Latest((id, signal) => jpeg(request(`v1/library/${id}/picture`, { signal })));
+export const viewer = new Store({ isOpen: false, listed: null, shown: null, typed: null, givenUp: {} });
+const downloading = new Latest(download);
 const fresh = new Latest(refresh);
 const history = new Latest(({ id }, signal) => json(request(`v1/library/${id}/history`, { signal })));
 
@@ -26,12 +31,13 @@ const isQueue = () => Boolean(listing.state.question?.uncertain);
 export function open(place) {
   saveNow();
   sight.set({ cursor: place });
-  viewer.set({ isOpen: true, shown: entryAt(place) ?? null, typed: null });
+  const listed = entryAt(place) ?? null;
+  viewer.set({ isOpen: true, listed, shown: listed, typed: null });
 }
 
-function close() {
+export function close() {
   saveNow();
-  viewer.set({ isOpen: false, shown: null });
+  viewer.set({ isOpen: false, listed: null, shown: null });
 }
 
 function step(by) {
@@ -97,27 +103,29 @@ function bringBack(text) {
 }
 
 Store.watch([viewer, listing, known], () => {
-  const { isOpen, shown } = viewer.state;
-  const arrived = isOpen && !shown && entryAt(sight.state.cursor);
-  if (arrived) viewer.set({ shown: arrived });
-  if ((shown?.id ?? null) !== large.state.question) large.ask(shown?.id ?? null);
+  const { isOpen, listed, shown } = viewer.state;
+  const arrived = isOpen && !listed && entryAt(sight.state.cursor);
+  if (arrived) viewer.set({ listed: arrived, shown: arrived });
+  const isSameFile = listed === parts.state.question;
+  if (!isSameFile && downloading.state.error) downloading.ask(null);
+  showPicture(shown);
+  showVideo(shown, isSameFile);
+  showParts(listed, shown);
   if (shown !== fresh.state.question) fresh.ask(shown);
   const saves = known.state.saves[shown?.content];
   const asked = history.state.question;
   if (shown?.id !== asked?.id || saves !== asked?.saves) history.ask(shown && { id: shown.id, saves });
 });
 
-Store.watch([viewer, large, fresh, history, known, unsaved, listing, thumbnails], () => {
+Store.watch([viewer, large, fresh, history, parts, downloading, known, unsaved, listing], () => {
   const { isOpen, shown, typed } = viewer.state;
   const entry = shown && current(shown);
   const pending = unsaved.get(entry?.content);
   const { cursor } = sight.state;
   say(byId("viewer-name"), entry?.file ?? listing.state.answer?.error?.message ?? "Loading…");
   say(byId("viewer-place"), `${number(cursor + 1)} of ${number(length())}`);
-  say(byId("viewer-taken"), entry?.taken && `Taken ${entry.taken.slice(0, 16).replace("T", ", ")}`);
-  say(byId("viewer-text"), entry?.text && `Text: ${entry.text}`);
-  const isOwn = large.state.question === entry?.id;
-  setPicture(byId("viewer-picture"), (isOwn && large.state.answer) || thumbnails.state.urls.get(entry?.id));
+  drawFacts(shown, listing.state.question?.query ?? "");
+  say(byId("download"), downloading.state.busy ? "Finding the original…" : "Download original");
   byId("viewer-picture").alt = entry?.caption ?? "";
   say(byId("viewer-error"), describeFailure());
 
@@ -153,12 +161,15 @@ Store.watch([viewer, large, fresh, history, known, unsaved, listing, thumbnails]
 
 function describeFailure() {
   if (fresh.state.error) return fresh.state.error.message;
+  if (downloading.state.error) return `The original did not come. ${downloading.state.error.message}`;
+  if (parts.state.error) return `The other pages or frames did not come. ${parts.state.error.message}`;
   if (large.state.error) return `The large picture did not come. ${large.state.error.message}`;
   return history.state.error && `The earlier versions did not come. ${history.state.error.message}`;
 }
 
-function authorOf({ edited, caption, confidence }) {
+function authorOf({ edited, caption, confidence, time }) {
   if (edited) return "Yours";
+  if (caption === null && time !== null) return "The model captions one frame of each shot";
   if (caption === null) return "The model has not reached this picture yet";
   return confidence === null ? "The model's" : `The model's · ${describeConfidence(confidence)}`;
 }
@@ -170,14 +181,25 @@ dialog.addEventListener("keydown", (event) => {
   // Safari has ended a composition before it tells of the Enter that did so, as key 229.
   if (event.altKey || event.metaKey || event.isComposing || event.keyCode === 229) return;
   if (event.key === "Enter" && event.shiftKey && event.target === box) return; // a new line
+  if (event.key === "Enter") return pressEnter(event);
+  // These have their own use for the arrow keys.
+  if (event.target.matches("textarea, video, #parts *")) return;
   const by = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-  if (event.target !== box && by) step(by);
-  // A held key would accept captions unseen.
-  if (event.key === "Enter" && event.repeat) event.preventDefault();
-  else if (event.key === "Enter" && event.target === box) {
-    event.preventDefault();
-    accept();
-  }
+  if (by && !canPanSideways(event.target)) step(by);
+  else if (!event.ctrlKey && zoomByKey(event.key)) event.preventDefault();
+});
+
+function pressEnter(event) {
+  const isOnPicture = event.target === dialog || event.target === byId("stage");
+  const accepts = event.target === box || (isOnPicture && isQueue());
+  if (accepts || event.repeat) event.preventDefault();
+  if (accepts && !event.repeat) accept(); // a held key would accept captions unseen
+}
+
+dialog.addEventListener("part", ({ detail: part }) => {
+  const { listed } = viewer.state;
+  saveNow();
+  viewer.set({ shown: part.id === listed.id ? listed : part, typed: null });
 });
 dialog.addEventListener("cancel", close);
 dialog.addEventListener("close", () => dialog.open || close());
@@ -188,9 +210,8 @@ byId("next").addEventListener("click", () => step(1));
 onFirstClick(byId("accept"), accept);
 onFirstClick(byId("revert"), () => replaceWith(""));
 onFirstClick(byId("restore"), () => bringBack(earlierVersions(current(viewer.state.shown))[0].caption));
+onFirstClick(byId("download"), () => viewer.state.listed && downloading.ask(viewer.state.listed));
 byId("alike").addEventListener("click", () => {
   const { shown } = viewer.state;
-  if (!shown) return;
-  close();
-  dialog.dispatchEvent(new CustomEvent("alike", { detail: shown }));
+  if (shown) dialog.dispatchEvent(new CustomEvent("ask", { detail: { like: { id: shown.id, file: shown.file } } }));
 });

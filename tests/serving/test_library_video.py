@@ -1,0 +1,120 @@
+"""Videos in the Library view, in real Chromium."""
+
+from io import BytesIO
+
+import av
+import pytest
+from browsing import press
+from PIL import Image
+from playwright.sync_api import expect
+
+import veilcap
+from veilcap.index import library
+
+FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
+RATE, SHOT_SECONDS = 5, 4
+
+
+def write_video(path, photos, codec):
+    """One shot of each photo."""
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, rate=RATE, width=160, height=120)
+        for photo in photos:
+            picture = Image.open(BytesIO(photo)).convert("RGB").resize((160, 120))
+            for _ in range(RATE * SHOT_SECONDS):
+                container.mux(stream.encode(av.VideoFrame.from_image(picture)))
+        container.mux(stream.encode())
+
+
+@pytest.fixture
+def archive(cli, photos, age_key, photo_run, as_default, tmp_path, monkeypatch):
+    """In place of the usual one: a vault of two videos. Browsers play only the first's codec."""
+    monkeypatch.setattr(library, "FITS", 2)
+    plain, vault, path = (tmp_path / name for name in ("plain", "vault", "x.db"))
+    plain.mkdir()
+    write_video(plain / "new.webm", photos[:3], "libvpx")
+    write_video(plain / "old.avi", photos[3:6], "mpeg4")
+    assert cli("encrypt", plain, "--key", age_key, "-o", vault).code == 0
+    options = "--key", age_key, "--model", photo_run, "--no-ocr"
+    assert cli("index", vault, *options, "-o", path).code == 0
+    with veilcap.Index.open(path, age_key) as index:
+        yield index
+
+
+@pytest.fixture
+def open_last_shot(enter, archive):
+    """Find a video's last frame by its caption, and open it. Gives the page and the frame."""
+
+    def open_last_shot(name, **options):
+        [video] = [hit for hit in archive.browse()[0] if hit.file.startswith(name)]
+        frame = archive.parts(video.id)[-1]
+        assert frame.time >= SHOT_SECONDS
+        archive.correct({frame.id: "A zebra"})
+        page = enter(2, **options)
+        page.get_by_role("searchbox").press_sequentially("zebra\n")
+        expect(page.locator(".tile .moment")).to_have_text([f"▶ 0:{int(frame.time):02}"])
+        with page.expect_response(f"**/library/{frame.id}/picture?*"):
+            page.locator(".tile").click()
+        return page, frame
+
+    return open_last_shot
+
+
+def note_first_frame(page):
+    page.locator("#player").evaluate(
+        "x => x.addEventListener('playing', () => (x.beganAt = x.currentTime), { once: true })"
+    )
+
+
+def test_a_hit_plays_from_its_frame_and_the_strip_moves_the_player(open_last_shot):
+    page, frame = open_last_shot("new.webm")
+    player = page.locator("#player")
+    note_first_frame(page)
+    with page.expect_response("**/original?*") as fetched:
+        page.get_by_role("button", name="Play from").press("Enter")
+    assert (fetched.value.status, fetched.value.headers["content-type"]) == (206, "video/webm")
+    expect(player).to_be_focused()
+    page.wait_for_function("() => document.getElementById('player').beganAt")
+    assert player.evaluate("x => x.beganAt") >= frame.time - 0.01
+    player.evaluate("x => x.pause()")
+    page.locator("#parts button").first.click()
+    assert player.evaluate("x => x.currentTime") < SHOT_SECONDS
+    page.keyboard.press("Escape")
+    expect(page.locator("#viewer")).to_be_hidden()
+    assert player.get_attribute("src") is None
+
+
+def test_a_link_that_has_run_out_is_renewed(open_last_shot):
+    page, _ = open_last_shot("new.webm")
+    player = page.locator("#player")
+    press(page, "Play from")
+    expect(player).to_be_visible()
+    player.evaluate("x => { x.pause(); x.currentTime = 2; }")
+    page.evaluate("() => { performance.now = () => 1e9; }")
+    note_first_frame(page)
+    with page.expect_response("**/link"):
+        player.dispatch_event("error")
+    page.wait_for_function("() => document.getElementById('player').beganAt")
+    assert player.evaluate("x => x.beganAt") >= 2
+    expect(page.locator("#player-message")).to_be_empty()
+
+
+def test_an_unknown_codec_leaves_the_frames_and_the_original(open_last_shot, tmp_path):
+    page, _ = open_last_shot("old.avi")
+    press(page, "Play from")
+    expect(page.locator("#player-message")).to_contain_text("cannot play this video")
+    expect(page.locator("#viewer-picture")).to_be_visible()
+    expect(page.locator("#parts img").first).to_be_visible()
+    with page.expect_download() as download:
+        press(page, "Download original")
+    assert download.value.suggested_filename == "old.avi"
+    assert download.value.path().read_bytes() == (tmp_path / "plain/old.avi").read_bytes()
+
+
+def test_a_browser_that_buffers_on_disk_gets_no_secret_video_unasked(open_last_shot):
+    page, _ = open_last_shot("new.webm", user_agent=FIREFOX)
+    page.get_by_role("button", name="Play from").dblclick()
+    expect(page.locator("#player-message")).to_contain_text("temporary file")
+    assert page.locator("#player").get_attribute("src") is None
+    press(page, "Play anyway")
+    expect(page.locator("#player")).to_be_visible()
