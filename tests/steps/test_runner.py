@@ -102,7 +102,9 @@ def test_a_document_is_parsed_as_often_however_many_pages_it_has(folder, monkeyp
         first.save(folder / f"{pages}.pdf", save_all=True, append_images=rest)
         veilcap.encrypt_files(folder / f"{pages}.pdf", f"vault{pages}", key=age_key)
         parsed.clear()
-        assert veilcap.build_index(f"vault{pages}", f"{pages}.db", key=age_key).written == pages
+        assert veilcap.build_index(f"vault{pages}", f"{pages}.db", key=age_key).written == 1
+        with veilcap.Index.open(f"{pages}.db", age_key) as index:
+            assert index.browse()[1] == pages
         counts.append(parsed.total())
     assert counts == [3, 3]  # its first page tells how many follow; then there are two passes
 

@@ -78,7 +78,8 @@ class WordSearch:
             return np.isin(keys, self._find(expression))
 
         exact = " AND ".join(term.exact for term in terms)
-        gains = _NOT_THE_MODELS * matching(f"{_WRITTEN_OR_VISIBLE}: ({exact})")
+        gains = np.zeros(len(keys))
+        gains[matching(f"{_WRITTEN_OR_VISIBLE}: ({exact})")] = _NOT_THE_MODELS
         if len(terms) > 1:
             phrase = as_phrase(" ".join(term.text for term in terms))
             gains += _SIDE_BY_SIDE * matching(f"{_WRITTEN_OR_VISIBLE}: {phrase}")
