@@ -118,7 +118,11 @@ class Inventions:
             or NUMBER.fullmatch(word.lower())
             or (index and word.istitle() and len(word) > 1)
         ]
-        seen = self.read(as_pixels(file, Within(LONGEST_SIDE)), file.name).lower() if claims else ""
+        seen = (
+            self.read(as_pixels(file, Within(LONGEST_SIDE)), file.name).text.lower()
+            if claims
+            else ""
+        )
         if unseen := [claim for claim in claims if claim.lower() not in seen]:
             print(f"{file.name}: {', '.join(unseen)}, in: {caption}", file=sys.stderr)
         return bool(unseen)

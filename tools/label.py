@@ -1,9 +1,9 @@
 """Caption the public sets with the default model, for smaller models to learn from.
 
-    python tools/label.py PICTURES --not-in COCO_SAMPLE [-o labels/default-2.jsonl]
+    python tools/label.py PICTURES --not-in COCO_SAMPLE [-o labels/default-3.jsonl]
 
 PICTURES holds the checkouts that public_sets.py lists. Stop it at any time: the same command
-goes on.
+goes on. Pictures that an earlier model has labelled come last.
 """
 
 import argparse
@@ -20,7 +20,7 @@ from veilcap.steps.config import CaptionConfig
 from veilcap.steps.reporting import reported
 from veilcap.storage.sources import Source
 
-MODEL = "default-2"
+MODEL = "default-3"
 
 
 def finished(output):
@@ -39,19 +39,20 @@ def main():
     args = parser.parse_args()
     logging.basicConfig(format="%(message)s")
     pictures, done = in_order(args.pictures, args.not_in), finished(args.output)
-    todo = [key for key in pictures if key not in done]
+    earlier = set().union(*map(finished, args.output.parent.glob("*.jsonl")))
+    todo = sorted((key for key in pictures if key not in done), key=earlier.__contains__)
     print(f"{len(todo):,} of {len(pictures):,} pictures are left.", flush=True)
     items = [Item("/".join(key), Source(key[1], pictures[key])) for key in todo]
     outcomes = reported(
         CaptionRunner(CaptionConfig(open_model(MODEL))).run(items), len(items), False
     )
     with args.output.open("a", encoding="utf-8", buffering=1) as output:
-        for (source, path), (caption, digest, *_) in zip(todo, outcomes, strict=True):
-            if caption.error is None:
+        for (source, path), outcome in zip(todo, outcomes, strict=True):
+            if (caption := outcome.caption).error is None:
                 label = {
                     "source": source,
                     "path": path,
-                    "sha256": digest,
+                    "sha256": outcome.digest,
                     "caption": caption.caption,
                     "confidence": round(caption.confidence, 3),
                     "uncertain": caption.uncertain,

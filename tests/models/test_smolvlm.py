@@ -4,6 +4,7 @@ import copy
 import pickle
 import re
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,14 @@ import pytest
 import torch
 import transformers
 from PIL import Image
+from tiny_models import TOWER
 
 from veilcap.base.errors import FormatError
 from veilcap.media.decoding import as_pixels
 from veilcap.models.names import open_model
 from veilcap.models.search import candidates
 from veilcap.models.siglip.embedder import as_batch
-from veilcap.models.smolvlm.spec import Kind
+from veilcap.models.smolvlm.spec import Kind, Merging
 from veilcap.models.smolvlm.stepping import OFFSET, LanguageStepper
 from veilcap.models.smolvlm.wording import Wording
 
@@ -97,6 +99,75 @@ def test_a_caption_does_not_depend_on_its_batch(engines, tiny_default, pictures,
     assert together == alone
     assert together[1].caption.startswith("A red dog")
     assert len({x.confidence for x in together}) == len(pictures)
+
+
+@pytest.fixture(scope="module")
+def merging(tiny_default):
+    """The same networks, with the newest default's settings."""
+    newest = open_model("default").spec
+    layers = TOWER["num_hidden_layers"]
+    changes = {
+        "merging": Merging(everyday=[0.9] * layers, with_print=[0.95] * layers),
+        **{name: getattr(newest, name) for name in ("rules", "rivals_within", "batches_at_once")},
+    }
+    return replace(tiny_default, spec=tiny_default.spec.model_copy(update=changes))
+
+
+def merged_by_hand(tower, pixels, thresholds):
+    """One token at a time, with `transformers`' own layers."""
+    stream = tower.embeddings(pixels, torch.ones(1, 4, 4, dtype=bool))
+    groups = [[patch] for patch in range(16)]
+    for layer, threshold in zip(tower.encoder.layers, thresholds, strict=True):
+        normed, sizes = layer.layer_norm1(stream), torch.tensor([float(len(x)) for x in groups])
+        stream = stream + layer.self_attn(normed, sizes.log().expand(1, 1, len(groups), -1))[0]
+        keys = layer.self_attn.k_proj(normed)[0].unflatten(1, (2, -1)).sum(1)
+        sums = stream[0] * sizes[:, None]
+        for even in range(0, len(groups), 2):
+            cosine, odd = torch.cosine_similarity(keys[even], keys[1::2]).max(0)
+            if cosine > threshold:
+                sums[2 * odd + 1] += sums[even]
+                groups[2 * odd + 1] += groups[even]
+                groups[even] = []
+        stream = torch.stack([x / len(y) for x, y in zip(sums, groups, strict=True) if y])[None]
+        groups = [group for group in groups if group]
+        stream = stream + layer.mlp(layer.layer_norm2(stream))
+    tokens = {patch: token for token, group in enumerate(groups) for patch in group}
+    return tower.post_layernorm(stream)[:, [tokens[x] for x in range(16)]], len(groups)
+
+
+@pytest.mark.parametrize(("threshold", "tokens"), [(2, {16}), (0.9, range(5, 16)), (-1, {4})])
+def test_tokens_merge_as_they_do_by_hand(merging, tiny_vlm, pictures, threshold, tokens):
+    model = transformers.AutoModelForImageTextToText.from_pretrained(tiny_vlm).model
+    pixels = as_batch(pictures[:1], 64)
+    thresholds = np.full((1, len(model.vision_model.encoder.layers)), threshold, np.float32)
+    with torch.no_grad():
+        features, left = merged_by_hand(model.vision_model, torch.tensor(pixels), thresholds[0])
+        expected = model.connector(features).numpy()
+    assert left in tokens
+    found = merging.load("cpu", "onnx", "fp32").networks.encode_image(pixels, thresholds)
+    assert error(found, expected) < 1e-4
+
+
+def test_merging_depends_on_neither_the_batch_nor_the_other_threads(merging, pictures, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    engine = merging.load("cpu", "onnx", "int8")
+    together = engine.describe(pictures, merging.search, None)
+    with ThreadPoolExecutor(4) as pool:
+        alone = pool.map(lambda x: engine.describe([x], merging.search, None)[0], pictures)
+    assert list(alone) == together
+
+
+@pytest.mark.parametrize(
+    ("written", "finished"),
+    [
+        (" A vase is placed on a table", "A vase on a table"),
+        (" A toilet with a lid is shown", "A toilet with a lid"),
+        (" A vase which is placed on a table", "A vase which is placed on a table"),
+        (" Pears are arranged and sliced", "Pears are arranged and sliced"),
+    ],
+)
+def test_fillers_are_cut(merging, written, finished):
+    assert Wording(PIECES, 0, merging.spec.rules).finish(written, []) == finished
 
 
 def test_given_embeddings_spare_the_image_tower(engines, tiny_default, pictures, monkeypatch):

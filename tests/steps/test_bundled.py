@@ -16,7 +16,7 @@ import veilcap
 from veilcap.media.decoding import as_pixels
 from veilcap.models.backends.hardware import int8_is_fast
 from veilcap.models.encoder_decoder.doubt import ConceptCheck
-from veilcap.models.encoder_decoder.folder import ALIASES, BUNDLED, StoredModel
+from veilcap.models.encoder_decoder.folder import BUNDLED, StoredModel
 from veilcap.models.names import open_model
 from veilcap.models.siglip.embedder import Embedder
 
@@ -140,7 +140,7 @@ def test_an_encoder_from_a_folder_is_checked(cli, tmp_path):
     assert cli(*command, "--encoder-data", tmp_path).out == cli(*command).out != ""
 
 
-@pytest.mark.parametrize("name", ALIASES)
+@pytest.mark.parametrize("name", ["balanced", "fast", "private"])
 def test_fine_tuning_teaches_new_words(name, tmp_path):
     data = write_dataset(tmp_path / "data", train=60, dev=8, test=1)
     captions = data / "Flickr8k.token.txt"

@@ -81,6 +81,11 @@ def _upgrade_version_1(connection: Connection) -> None:
     )
     run("DROP TABLE earlier_files")
 
+    # It knew its model by the name that was typed, which meant the second of each kind.
+    run(
+        """UPDATE facts SET value = value || '-2'
+        WHERE name = 'model' AND value IN ('default', 'balanced', 'fast', 'private')"""
+    )
     # A null in a patch leaves its key out.
     run(
         """UPDATE pictures SET lineage = id, steps = json_patch('{}', json_object(

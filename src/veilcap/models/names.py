@@ -11,7 +11,7 @@ from veilcap.models.contract import CaptionModel
 from veilcap.models.encoder_decoder.folder import (
     ALIASES,
     BUNDLED,
-    DEFAULT,
+    SMOLVLM_MODELS,
     NotEncoderDecoderError,
     StoredModel,
     note_namesake,
@@ -35,13 +35,13 @@ def open_model(
         raise VeilcapError("--server, --trust-server and --api-key-file are for a server: model")
     if isinstance(model, str) and model.startswith(_VLM):
         return _open_vlm(model)
-    if model in ("default", DEFAULT):
+    if isinstance(model, str) and (name := ALIASES.get(model, model)) in SMOLVLM_MODELS:
         # Imported here, since a private client has neither SciPy nor ONNX.
         from veilcap.models.smolvlm.model import SmolVlmModel
 
-        note_namesake(str(model))
+        note_namesake(model)
         data = None if encoder_data is None else Path(encoder_data).absolute()
-        return SmolVlmModel.bundled(DEFAULT, data)
+        return SmolVlmModel.bundled(name, data)
     try:
         return EncoderDecoderModel.of(StoredModel(model, encoder_data))
     except NotEncoderDecoderError:
@@ -49,9 +49,10 @@ def open_model(
 
 
 def lasting_name(model: str) -> str:
-    """What opens the same model from any working folder."""
+    """What opens the same model from any working folder, and after an upgrade."""
+    model = ALIASES.get(model, model)
     place = Path(model.removeprefix(_VLM)).expanduser()
-    is_bundled = model in ("default", DEFAULT, *ALIASES, *(x.name for x in BUNDLED.iterdir()))
+    is_bundled = model in (*SMOLVLM_MODELS, *(x.name for x in BUNDLED.iterdir()))
     if is_bundled or model.startswith(_SERVER) or not place.is_dir():
         return model
     prefix = _VLM if model.startswith(_VLM) else ""

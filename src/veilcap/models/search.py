@@ -55,12 +55,13 @@ def candidates(
     not_last: Collection[int] = (),
     never: Collection[Sequence[int]] = (),
     at_least: int = 1,
+    within: float = math.inf,
 ) -> list[list[Hypothesis]]:
     """For each photo, the captions that ended on the beam, best first.
 
     A photo is done once no running caption can still win, or `beam` have ended and none of the
-    running ones is ahead; but not before `at_least` have ended. If none has by `max_words`, the
-    likeliest is returned, cut there.
+    running ones is ahead; but not before `at_least` have ended, if they may be `within` that
+    much of the best one's rank. If none has by `max_words`, the likeliest is returned, cut there.
     """
     beam, penalty = settings.beam, settings.length_penalty
     rules = _Rules(settings.no_repeat, not_last, never)
@@ -101,7 +102,8 @@ def candidates(
         leader = scores.max(1)
         is_ahead = leader / (words + 1) ** penalty > best_rank
         may_win = leader / (settings.max_words + 1) ** penalty > best_rank
-        needs_more = (ended < at_least) & (leader > -np.inf)
+        is_near = leader / (words + 1) ** penalty > best_rank - within
+        needs_more = (ended < at_least) & is_near
         goes_on = is_ahead | (may_win & (ended < beam)) | needs_more
         goes_on &= words < settings.max_words
         for row in np.flatnonzero(~goes_on & (best_rank == -np.inf)):

@@ -155,7 +155,11 @@ def open_session(graph: bytes, weights: Path | None = None, threads: int = 1) ->
     return session
 
 
-def run_one_by_one(session: Any, batch: NDArray[Any]) -> Floats:
-    """The first output for each row of the only input, so that no row depends on another."""
-    name = session.get_inputs()[0].name
-    return np.concatenate([session.run(None, {name: row[None]})[0] for row in batch])
+def run_one_by_one(session: Any, *batches: NDArray[Any]) -> Floats:
+    """The first output for each row of the inputs, so that no row depends on another."""
+    names = [given.name for given in session.get_inputs()]
+    outputs = []
+    for row in range(len(batches[0])):
+        inputs = {name: batch[row : row + 1] for name, batch in zip(names, batches, strict=True)}
+        outputs.append(session.run(None, inputs)[0])
+    return np.concatenate(outputs)

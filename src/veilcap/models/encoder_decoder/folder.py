@@ -35,8 +35,13 @@ DESCRIPTION_FILE, WEIGHTS_FILE = "model.json", "weights.safetensors"
 RUN_MODEL_FOLDER = "model"
 BACKBONE = "encoder.backbone."  # a weight's name in the model is this, and its name on the hub
 BUNDLED = Path(__file__).parents[1] / "bundled"
-ALIASES = {"balanced": "balanced-2", "fast": "fast-2", "private": "private-2"}
-DEFAULT = "default-2"  # the one bundled model that is no model folder
+ALIASES = {
+    "default": "default-3",
+    "balanced": "balanced-2",
+    "fast": "fast-2",
+    "private": "private-2",
+}
+SMOLVLM_MODELS = ("default-2", "default-3")  # the bundled models that are no model folders
 
 
 class NotEncoderDecoderError(VeilcapError):
@@ -167,15 +172,15 @@ def _locate(model: StrPath) -> tuple[str, Path]:
                 with suppress(hub.WeightsUnavailableError):
                     hub.download(remote[1], GRAPHS_FILE, folder.name)
             return model, folder
-    if own and model != DEFAULT:
+    if own and model not in SMOLVLM_MODELS:
         return path.resolve().name, own
-    if model == DEFAULT or str(model).startswith("vlm:") or (path / "config.json").exists():
+    if model in SMOLVLM_MODELS or str(model).startswith("vlm:") or (path / "config.json").exists():
         raise NotEncoderDecoderError(
             f"{model}: is not an encoder-decoder model, and this job needs one. Use balanced."
         )
     cause = f"has no {DESCRIPTION_FILE}" if path.is_dir() else "is not a folder"
     raise VeilcapError(
-        f"{path}: {cause}. Give default, {', '.join(ALIASES)}, a model folder, a run that has "
+        f"{path}: {cause}. Give {', '.join(ALIASES)}, a model folder, a run that has "
         "finished at least one epoch, or hf:OWNER/NAME or vlm:OWNER/NAME for a model on the hub."
     )
 

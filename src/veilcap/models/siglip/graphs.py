@@ -1,6 +1,8 @@
 """SigLIP's two towers as ONNX graphs. The tests hold each to `transformers`' own model."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,8 +10,11 @@ import numpy as np
 
 from veilcap.models.backends.builder import RUNTIME, Builder, Linear
 from veilcap.models.backends.checkpoint import Checkpoint
+from veilcap.models.siglip.merging import TokenMerger
 
 _EPSILON = 1e-6
+
+Attend = Callable[[str, str, str], str]  # of queries, keys and values
 
 
 class PatchFeatures(NamedTuple):
@@ -55,7 +60,9 @@ def text_tower(graph: Builder, file: Path, heads: int) -> bytes:
     table = tower["embeddings.token_embedding.weight"]
     tokens = graph.input("tokens", np.int64, [1, len(positions)])
     stream = graph.add("Add", graph.embedding(table, tokens), positions)
-    stream = _encoder(graph, stream, tower / "encoder", heads)
+    for layer in (tower / "encoder").layers():
+        stream, _ = _attention(graph, stream, layer, _plain_attention(graph, heads))
+        stream = _feed_forward(graph, stream, layer)
     last = graph.add("Gather", stream, [-1], axis=1)
     normed = _layer_norm(graph, last, tower / "final_layer_norm")
     return graph.finish({"embedding": graph.linear(normed, tower.linear("head"))})
@@ -64,8 +71,13 @@ def text_tower(graph: Builder, file: Path, heads: int) -> bytes:
 TOWERS = {"image_tower": image_tower, "text_tower": text_tower}
 
 
-def vision_transformer(graph: Builder, tower: Checkpoint, heads: int, pixels: str) -> PatchFeatures:
-    """The layers before the head. SmolVLM has the same ones."""
+def vision_transformer(
+    graph: Builder, tower: Checkpoint, heads: int, pixels: str, thresholds: str | None = None
+) -> PatchFeatures:
+    """The layers before the head. SmolVLM has the same ones.
+
+    With `thresholds`, tokens are merged on the way. See `TokenMerger`.
+    """
     positions = tower["embeddings.position_embedding.weight"]
     projection = tower.linear("embeddings.patch_embedding")
     side = math.isqrt(len(positions))
@@ -76,26 +88,37 @@ def vision_transformer(graph: Builder, tower: Checkpoint, heads: int, pixels: st
     patches = graph.add("Reshape", patches, [1, side * side, -1])
     offsets = tower["embeddings.patch_embedding.bias"] + positions
     stream = graph.linear(patches, Linear(projection.weight, offsets))
-    stream = _encoder(graph, stream, tower / "encoder", heads)
+
+    merger = TokenMerger(graph, heads, positions.shape, thresholds) if thresholds else None
+    for index, layer in enumerate((tower / "encoder").layers()):
+        attend = merger.attend if merger else _plain_attention(graph, heads)
+        stream, keys = _attention(graph, stream, layer, attend)
+        stream = merger.merge(stream, keys, index) if merger else stream
+        stream = _feed_forward(graph, stream, layer)
     normed = _layer_norm(graph, stream, tower / "post_layernorm")
-    return PatchFeatures(normed, side, positions.shape[1])
+    return PatchFeatures(merger.unmerge(normed) if merger else normed, side, positions.shape[1])
 
 
-def _encoder(graph: Builder, stream: str, encoder: Checkpoint, heads: int) -> str:
-    add, linear = graph.add, graph.quantized_linear
-    for layer in encoder.layers():
-        normed = _layer_norm(graph, stream, layer / "layer_norm1")
-        projections = [layer.linear(f"self_attn.{part}_proj") for part in "qkv"]
-        operands = linear(normed, *projections, per_row=False)
-        attended = add("MultiHeadAttention", *operands, num_heads=heads, domain=RUNTIME)
-        [attended] = linear(attended, layer.linear("self_attn.out_proj"))
-        stream = add("Add", stream, attended)
+def _plain_attention(graph: Builder, heads: int) -> Attend:
+    return partial(graph.add, "MultiHeadAttention", num_heads=heads, domain=RUNTIME)
 
-        normed = _layer_norm(graph, stream, layer / "layer_norm2")
-        [hidden] = linear(normed, layer.linear("mlp.fc1"), per_row=False)
-        [hidden] = linear(add("FastGelu", hidden, domain=RUNTIME), layer.linear("mlp.fc2"))
-        stream = add("Add", stream, hidden)
-    return stream
+
+def _attention(graph: Builder, stream: str, layer: Checkpoint, attend: Attend) -> tuple[str, str]:
+    """The stream after a layer's attention, and that layer's keys."""
+    normed = _layer_norm(graph, stream, layer / "layer_norm1")
+    projections = [layer.linear(f"self_attn.{part}_proj") for part in "qkv"]
+    queries, keys, values = graph.quantized_linear(normed, *projections, per_row=False)
+    attended = attend(queries, keys, values)
+    [attended] = graph.quantized_linear(attended, layer.linear("self_attn.out_proj"))
+    return graph.add("Add", stream, attended), keys
+
+
+def _feed_forward(graph: Builder, stream: str, layer: Checkpoint) -> str:
+    normed = _layer_norm(graph, stream, layer / "layer_norm2")
+    [hidden] = graph.quantized_linear(normed, layer.linear("mlp.fc1"), per_row=False)
+    hidden = graph.add("FastGelu", hidden, domain=RUNTIME)
+    [hidden] = graph.quantized_linear(hidden, layer.linear("mlp.fc2"))
+    return graph.add("Add", stream, hidden)
 
 
 def _layer_norm(graph: Builder, stream: str, norm: Checkpoint) -> str:

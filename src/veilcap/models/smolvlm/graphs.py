@@ -14,17 +14,25 @@ _LONGEST = 512  # tokens in a prompt with its picture and its caption
 
 
 def vision(graph: Builder, file: Path, spec: Spec) -> bytes:
-    """`pixels`, (1, 3, size, size) in -1 to 1 → `patches`, (1, tokens, width), for `language`."""
+    """`pixels`, (1, 3, size, size) in -1 to 1 → `patches`, (1, tokens, width), for `language`.
+
+    A model that merges tokens also takes `thresholds`, (1, layers).
+    """
     model = Checkpoint(file) / "model"
     pixels = graph.input("pixels", np.float32, [1, 3, spec.size, spec.size])
     tower = model / "vision_model"
-    features, side, width = vision_transformer(graph, tower, spec.vision_heads, pixels)
+    thresholds = None
+    if spec.merging:
+        thresholds = graph.add("Squeeze", graph.input("thresholds", np.float32, [1, "layers"]), [0])
+    features, side, width = vision_transformer(graph, tower, spec.vision_heads, pixels, thresholds)
     projection = model.linear("connector.modality_projection.proj")
     # Each square of `factor` x `factor` patches becomes one token.
     factor = math.isqrt(len(projection.weight) // width)
     squares = graph.add("Reshape", features, [side // factor, factor, side // factor, -1])
     squares = graph.add("Transpose", squares, perm=[0, 2, 1, 3])
     tokens = graph.add("Reshape", squares, [1, (side // factor) ** 2, -1])
+    if spec.merging:  # the tower is then so quick that this product's time counts
+        return graph.finish({"patches": graph.quantized_linear(tokens, projection)[0]})
     return graph.finish({"patches": graph.linear(tokens, projection)})
 
 

@@ -2,15 +2,17 @@
 
 import hashlib
 import math
+import threading
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from veilcap.media.decoding import Picture
+from veilcap.media.decoding import Picture, Pixels
 from veilcap.models.backends import hardware
 from veilcap.models.backends.graphs import GRAPH_VERSION, cached_array
 from veilcap.models.backends.runtime import Runtime
@@ -24,9 +26,10 @@ from veilcap.models.smolvlm.stepping import Draft, LanguageStepper
 from veilcap.models.smolvlm.wording import Wording
 
 _MOST_RERANKED = 4  # candidates for each photo
+_SUBJECTS_KEPT = 2048  # with their embeddings, since many photos are of the same few things
 # The hash of a released model's settings → the identity that indexes and saved progress know it
-# by. The two differ once a setting is renamed, which changes no caption.
-_RELEASED = {"cc08d727d1a163e210957bf3f67ed2f3": "e3f6418fcaefc8c36de67052d830bf7f"}
+# by. The two differ once a setting is renamed or added, which changes no caption.
+_RELEASED = {"2f278bab534211ee6a0d3f7bf03338cb": "e3f6418fcaefc8c36de67052d830bf7f"}
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,7 @@ class SmolVlmModel(CaptionModel):
 
     @classmethod
     def bundled(cls, name: str, encoder_data: Path | None = None) -> Self:
-        file = Path(__file__).with_name(f"{name}.toml")
-        spec = Spec.parse(tomllib.loads(file.read_text("utf-8")), file)
-        return cls(name, None, spec, encoder_data)
+        return cls(name, None, Spec.parse(_settings(name), name), encoder_data)
 
     @property
     def identity(self) -> str:
@@ -74,6 +75,15 @@ class SmolVlmModel(CaptionModel):
         return SmolVlmEngine(self, Runtime.choose(device, backend, precision, int8=True))
 
 
+def _settings(name: str) -> dict[str, Any]:
+    """A file that `extends` another has that one's settings, but for those that it gives."""
+    settings = tomllib.loads(Path(__file__).with_name(f"{name}.toml").read_text("utf-8"))
+    if "extends" not in settings:
+        return settings
+    earlier = _settings(settings.pop("extends"))
+    return earlier | settings | {"rules": earlier["rules"] | settings["rules"]}
+
+
 class SmolVlmEngine(Engine):
     def __init__(self, model: SmolVlmModel, runtime: Runtime) -> None:
         from tokenizers import Tokenizer
@@ -88,12 +98,12 @@ class SmolVlmEngine(Engine):
         self._prefix = self._encode(spec.before_picture)
 
         self.networks: Networks
-        if runtime.backend == "torch":
+        if is_onnx := runtime.backend != "torch":
+            self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
+        else:
             from veilcap.models.smolvlm.torch_networks import TorchNetworks
 
             self.networks = TorchNetworks(spec, self._prefix, runtime, data)
-        else:
-            self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
 
         # Its image tower is loaded only if a caller brings no embeddings.
         self.reranker = LoadedEmbedder(model.embedder, runtime)
@@ -105,6 +115,13 @@ class SmolVlmEngine(Engine):
             [spec.reranker.snapshot.files, looks, runtime.precision, hardware.int8_weight_limit()],
             lambda: self.reranker.embed_texts(looks),
         )
+        self._embed_subject = lru_cache(_SUBJECTS_KEPT)(lambda x: self.reranker.embed_texts([x]))
+
+        # A network that uses every core takes turns with another batch's embedding too.
+        self._at_once = min(spec.batches_at_once, hardware.cores()) if is_onnx else 1
+        self._turn = (
+            self.reranker.lock if self._at_once == 1 else threading.Semaphore(self._at_once)
+        )
 
     @property
     def embedder(self) -> LoadedEmbedder:
@@ -113,6 +130,10 @@ class SmolVlmEngine(Engine):
     @property
     def batch_size(self) -> int:
         return 8 if self.runtime.device == "cpu" else 32
+
+    @property
+    def workers(self) -> int:
+        return max(self._at_once, super().workers)
 
     def describe(
         self,
@@ -123,35 +144,44 @@ class SmolVlmEngine(Engine):
     ) -> list[Answer]:
         photos = [np.asarray(picture, np.uint8) for picture in pictures]
         answers = {}
-        # Each network uses every core, so another batch's embedding waits for its turn too.
-        with self.reranker.lock:
+        with self._turn:
             if embeddings is None:
                 embeddings = self.reranker.embed_images(photos)
             kinds, cosines = self._classify(embeddings)
-            patches = self.networks.encode_image(as_batch(photos, self._spec.size))
-            # A kind at a time. Padding prompts to one length would change sums in their last bit,
-            # which rounding to int8 magnifies, and so make a caption depend on its batch.
-            for kind in dict.fromkeys(kinds):
-                of_kind = [photo for photo, other in enumerate(kinds) if other == kind]
-                generated = self._generate(patches[of_kind], kind, search)
-                for photo, drafts in zip(of_kind, generated, strict=True):
+            patches = self._encode_images(photos, kinds)
+            # An opening at a time. Padding prompts to one length would change sums in their last
+            # bit, which rounding to int8 magnifies, and so make a caption depend on its batch.
+            for opening in dict.fromkeys(kind.opening for kind in kinds):
+                group = [photo for photo, kind in enumerate(kinds) if kind.opening == opening]
+                generated = self._generate(patches[group], opening, search)
+                for photo, drafts in zip(group, generated, strict=True):
+                    kind = kinds[photo]
                     answer = self._rerank(drafts, embeddings[photo], kind)
                     if answer.uncertain and kind.plain and cosines[photo] >= self._spec.kind_sure:
                         answer = Answer(kind.plain, answer.confidence)
                     answers[photo] = answer
         return [answers[photo] for photo in range(len(photos))]
 
-    def _generate(self, patches: Floats, kind: Kind, search: SearchSettings) -> list[list[Draft]]:
-        opening = kind.opening and f" {kind.opening}"
+    def _encode_images(self, photos: list[Pixels], kinds: list[Kind]) -> Floats:
+        pixels, merging = as_batch(photos, self._spec.size), self._spec.merging
+        if merging is None:
+            return self.networks.encode_image(pixels)
+        thresholds = [merging.with_print if x.has_print else merging.everyday for x in kinds]
+        return self.networks.encode_image(pixels, np.array(thresholds, np.float32))
+
+    def _generate(self, patches: Floats, opening: str, search: SearchSettings) -> list[list[Draft]]:
+        opening = opening and f" {opening}"
         prompt = self._encode(self._spec.after_picture + opening)
         stepper = LanguageStepper(
             self.networks, self._wording, len(self._prefix), patches, prompt, opening
         )
-        found = candidates(stepper, len(patches), search, at_least=search.beam)
-        return [
-            [stepper.read(photo, caption) for caption in captions[:_MOST_RERANKED]]
-            for photo, captions in enumerate(found)
-        ]
+        within = self._spec.rivals_within or math.inf
+        found = candidates(stepper, len(patches), search, at_least=search.beam, within=within)
+        drafts = []
+        for photo, captions in enumerate(found):
+            rivals = [x for x in captions[:_MOST_RERANKED] if x.rank >= captions[0].rank - within]
+            drafts.append([stepper.read(photo, caption) for caption in rivals])
+        return drafts
 
     def _classify(self, embeddings: Floats) -> tuple[list[Kind], Floats]:
         """Each picture's kind, and its cosine with it."""
@@ -169,7 +199,7 @@ class SmolVlmEngine(Engine):
         best = int(np.argmax(ranks + spec.reranker_weight * cosines))
         draft, text = drafts[best], texts[best]
 
-        [subject_cosine] = self.reranker.embed_texts([self._wording.subject(text)]) @ embedding
+        [subject_cosine] = self._embed_subject(self._wording.subject(text)) @ embedding
         support = cosines[best] + subject_cosine - spec.entropy_weight * draft.max_entropy
         never_ended = math.isinf(draft.rank)
         return Answer(text, draft.confidence, never_ended or bool(support < spec.doubt_below))

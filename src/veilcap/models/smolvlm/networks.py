@@ -44,8 +44,11 @@ class Tokens(NamedTuple):
 
 
 class Networks(Protocol):
-    def encode_image(self, pixels: Floats) -> Floats:
-        """(photos, 3, size, size) in -1 to 1 → each picture's tokens, (photos, patches, width)."""
+    def encode_image(self, pixels: Floats, thresholds: Floats | None = None) -> Floats:
+        """(photos, 3, size, size) in -1 to 1 → each picture's tokens, (photos, patches, width).
+
+        A model that merges tokens is given each photo's `thresholds`, (photos, layers).
+        """
 
     def start(self) -> Cache:
         """Of one photo, after the part of the prompt that comes before the picture."""
@@ -57,7 +60,7 @@ class Networks(Protocol):
 
 
 class OnnxNetworks:
-    """Each operation uses every core, so memory does not grow with their number."""
+    """Callers share the cores, so memory does not grow with their number."""
 
     def __init__(self, spec: Spec, prefix: list[int], precision: str, data: Path | None) -> None:
         self._spec = spec
@@ -65,20 +68,23 @@ class OnnxNetworks:
         self._prefix = cached_array(
             "start of the prompt", [spec.generator.files, prefix], partial(self._prefill, prefix)
         )
+        # Each caller computes on its own thread too.
+        threads = max(hardware.cores() - spec.batches_at_once + 1, 1)
         self._vision, self._language = (
             open_built_graph(
-                f"{part} model",
+                f"merging {part} model" if spec.merging and part == "vision" else f"{part} model",
                 spec.generator.files,
                 self._find_file,
                 partial(self._build, part),
                 precision,
-                hardware.cores(),
+                threads,
             )
             for part in ("vision", "language")
         )
 
-    def encode_image(self, pixels: Floats) -> Floats:
-        return run_one_by_one(self._vision, pixels)
+    def encode_image(self, pixels: Floats, thresholds: Floats | None = None) -> Floats:
+        inputs = [pixels] if thresholds is None else [pixels, thresholds]
+        return run_one_by_one(self._vision, *inputs)
 
     def start(self) -> Cache:
         return list(self._prefix)

@@ -12,7 +12,10 @@ class Rules(Settings):
     first_words: tuple[str, ...]  # a closed list, since a capital there could hide a name
     capitals: tuple[str, ...]  # the only other words that may have one
     never: tuple[str, ...]  # regular expressions for words and phrases
-    asides: tuple[str, ...]  # the same, for words that begin a guess after a comma
+    sensitive: tuple[str, ...]  # more of them, which are not even quoted
+    opinions: tuple[str, ...] = ()  # more of them, which no picture can bear out
+    fillers: tuple[str, ...] = ()  # regular expressions for what is cut from a finished caption
+    asides: tuple[str, ...]  # regular expressions for words that begin a guess after a comma
     shortest_clause: int  # in words, that an aside may cut a caption to
     not_last: tuple[str, ...]
     subject: str  # a regular expression, whose group is a caption's first noun phrase
@@ -25,6 +28,14 @@ class Kind(Settings):
     opening: str = ""  # how its caption starts
     ends_before: tuple[str, ...] = ()  # words that would begin a claim about what it says
     plain: str = ""  # its caption, where the generator's is in doubt and the kind is not
+    has_print: bool = False  # it keeps more tokens, and OCR reads it
+
+
+class Merging(Settings):
+    """For each layer of the vision tower, the cosine above which two tokens are merged."""
+
+    everyday: tuple[float, ...]
+    with_print: tuple[float, ...]
 
 
 class Spec(Settings):
@@ -35,6 +46,10 @@ class Spec(Settings):
     text_heads: int
     rope_theta: float
     text_epsilon: float
+    merging: Merging | None = None
+    # Batches that run at once on a CPU. That is faster than dividing each small operation among
+    # all the cores, but leaves some idle for a single photo.
+    batches_at_once: int = 1
 
     before_picture: str
     after_picture: str
@@ -46,6 +61,8 @@ class Spec(Settings):
     kind_sure: float  # the cosine from which a kind is not in doubt
     # A candidate is chosen by its rank + reranker_weight · its cosine with the picture.
     reranker_weight: float
+    # A candidate further behind in rank seldom wins, and is neither finished nor embedded.
+    rivals_within: float | None = None
     # It is uncertain if its cosine + its subject's - entropy_weight · max_entropy < doubt_below.
     # The subject counts apart, since a true setting would hide a wrong one.
     entropy_weight: float

@@ -24,7 +24,8 @@ class TorchNetworks:
         self._prefix = [(layer.keys, layer.values) for layer in cache.layers]
 
     @torch.inference_mode()
-    def encode_image(self, pixels: Floats) -> Floats:
+    def encode_image(self, pixels: Floats, thresholds: Floats | None = None) -> Floats:
+        """It merges no tokens: a GPU gains more from batches of one shape."""
         model = self._model.model
         features = model.vision_model(as_tensor(pixels, self._model)).last_hidden_state
         return as_array(model.connector(features))

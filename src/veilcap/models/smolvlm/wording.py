@@ -35,7 +35,8 @@ class Wording:
         self._stops = np.array([end_of_turn, *stops])
         aside = re.compile(f" (?:{'|'.join(rules.asides)})")
         self._is_aside = np.array([bool(aside.fullmatch(piece)) for piece in pieces])
-        self._never = re.compile(rf"\b(?:{'|'.join(rules.never)})$", re.IGNORECASE)
+        never = "|".join([*rules.never, *rules.sensitive, *rules.opinions])
+        self._never = re.compile(rf"\b(?:{never})$", re.IGNORECASE)
         # Each token that starts a word → the same word with a capital, if that is a token too.
         ids = {piece: token for token, piece in enumerate(pieces)}
         self._capitalised = [
@@ -74,6 +75,8 @@ class Wording:
 
     def finish(self, text: str, ends_before: Collection[str]) -> str:
         """Cut at the first of some words, and leave nothing dangling."""
+        for filler in self._rules.fillers:
+            text = re.sub(filler, "", text)
         words = list(takewhile(lambda word: word not in ends_before, text.split()))
         while len(words) > 1 and words[-1].rstrip(",") in self._rules.not_last:
             words.pop()
