@@ -16,7 +16,7 @@ from veilcap.index.spelling import BARRIER, LINE_BREAK_HYPHENS, closed_up, code_
 # A row's key is its picture's id, followed by this many bits for its file's number. A search
 # thus learns both without a look at `files`. The trigger in schema.sql relies on it too.
 NUMBER_BITS = 32
-PAGED = "\ue003"  # the one token of the column `paged`, for a file of several pages or frames
+PAGED = "\ue003"  # the one token of the column `paged`, for a file of several pages
 
 _LONGEST_LINE = 120
 _NEXT_SPELLING = f" {BARRIER}\f"
@@ -36,12 +36,14 @@ class Texts(NamedTuple):
     def of(cls, hit: Hit) -> "Texts":
         correction, caption = (hit.caption, None) if hit.edited else (None, hit.caption)
         visible, model = _present([hit.text]), _present([caption, *hit.model_keywords])
-        if not hit.is_first:  # or a document's name would list each of its pages
+        # A document's name would list each of its pages. A video is listed once in any case.
+        if not hit.is_first and hit.time is None:
             return cls([], _present([correction]), visible, model, [])
         keywords = hit.keywords[: len(hit.keywords) - len(hit.model_keywords)]
         year = hit.taken and hit.taken[:4]
         own = _present([correction, hit.description, hit.title, *keywords, hit.place, year])
-        return cls(list(hit.people), own, visible, model, [hit.file])
+        name = hit.file if hit.is_first else hit.file.rpartition("#page=")[0]
+        return cls(list(hit.people), own, visible, model, [name])
 
 
 TEXT_COLUMNS = ", ".join(Texts._fields)
@@ -53,7 +55,8 @@ def update_words(connection: Connection, picture: int) -> None:
 
 
 def update_file_words(connection: Connection, place: str) -> None:
-    _update(connection, "place = ?", place)
+    """Of a video, also those of its later frames, which hold its name and metadata too."""
+    _update(connection, "place BETWEEN ?1 AND ?1 || '$' AND (place = ?1 OR time NOT NULL)", place)
 
 
 def drop_file_words(connection: Connection, place: str) -> None:
