@@ -22,7 +22,7 @@ _MOST_WORDS_OF_A_NAME = 4
 
 _RIVAL = 0.03  # if the best picture fits, so do those this close to it
 _CANDIDATES = 32
-_KEYWORD_SHARE, _LEAST_LEAD = 0.6, 0.0104
+_KEYWORD_SHARE, _LEAST_LEAD = 0.6, 0.0078
 
 
 class Looks:
