@@ -9,7 +9,7 @@ EXTRAS := dev,formats,ocr,private,ray,s3,torch,video
 PACKAGES := age chromium firefox-esr iproute2 libimage-exiftool-perl openssl strace \
 	webkit2gtk-driver xvfb
 
-.PHONY: setup tools system-packages demo test lint wheel-check lock
+.PHONY: setup tools system-packages demo test lint docs wheel-check lock
 
 setup: .venv/.with-extras
 
@@ -36,6 +36,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual, in build/site. Any warning fails it, and a broken link or anchor is one.
+docs: setup
+	mkdir -p build
+	$(BIN)/typer veilcap.cli.app utils docs --name veilcap --output build/commands.md
+	$(BIN)/sphinx-build --quiet --fresh-env --fail-on-warning --conf-dir docs . build/site
 
 wheel-check: setup
 	$(BIN)/python .ci/check_wheel.py $(LOCK)
