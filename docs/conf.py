@@ -12,11 +12,11 @@ from sphinx.application import Sphinx
 import veilcap
 
 project, release = "veilcap", veilcap.__version__
-extensions = ["myst_parser", "sphinx.ext.autodoc"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 
 root_doc = "docs/index"
-include_patterns = ["README.md", "CHANGELOG.md", "benchmarks/README.md", "docs/**.md"]
-exclude_patterns = [".*", "build", "client", "runs", "src", "tests"]
+include_patterns = ["README.md", "CHANGELOG.md", "*/README.md", "docs/**.md"]
+exclude_patterns = [".*", "build", "runs", "src", "tests"]
 
 myst_heading_anchors = 4
 highlight_language = "none"

@@ -53,7 +53,14 @@ def test_each_key_and_size_is_recovered(audit, vault, key, crop, error, photo_ru
         np.testing.assert_allclose(photo["without_lens"]["colour"], levels, atol=1e-3)
         assert abs(photo["figures"]["phase"]["correlation"]["vertical"]) < 0.1
         assert photo["figures"]["recovered"]["correlation"]["vertical"] > 0.5
-    assert {url[:5] for url in re.findall(r'(?:src|href)="(.*?)"', page)} == {"data:"}
+    assert {url[:5] for url in re.findall(r'(?:src|href)="([^#].*?)"', page)} == {"data:"}
+    links = re.findall(r'href="#(.*?)"', page)
+    assert (links[0], set(links)) == ("group-1", set(re.findall(r' id="(.*?)"', page)))
+    assert re.findall(r'<h2 id="group.*?>(.*?)<', page) == [
+        "Group 1, 4 DRPE ciphertexts of 40 x 40: recovered",
+        "Group 2, 2 DRPE ciphertexts of 40 x 40: recovered",
+        "Group 3, 1 DRPE ciphertext of 30 x 44: recovered",
+    ]
     modes = {x.stat().st_mode & 0o777 for x in [folder, *folder.rglob("*.*")]}
     assert modes == {0o600, 0o700}
 

@@ -75,7 +75,9 @@ def test_damage_is_named_with_the_flag(damage, photo, cli, desk, key, photo_run)
     damaged(key, photo, **damage).save("a.drpe")
     for command in (("decrypt", "-o", "back"), ("caption", "--model", photo_run)):
         result = cli(*command, "a.drpe", "--key", "my.key")
-        assert ("a.drpe: the field is damaged. --repair" in result.err) == bool(damage)
+        assert ("a.drpe: the field is damaged. `veilcap decrypt --repair`" in result.err) == bool(
+            damage
+        )
 
 
 @pytest.mark.parametrize(
@@ -92,7 +94,7 @@ def test_a_damaged_file_is_refused_until_repair_is_asked_for(harm, cli, desk, ke
     Path("a.drpe").write_bytes(harm(damaged(key).to_bytes()))
     for command in (("decrypt", "-o", "back"), ("caption", "--model", photo_run)):
         refused = cli(*command, "a.drpe", "--key", "my.key")
-        assert (refused.code > 0, "--repair may bring" in refused.err) == (True, True)
+        assert (refused.code > 0, "`veilcap decrypt --repair` may" in refused.err) == (True, True)
         assert cli(*command, "a.drpe", "--key", "my.key", "--repair").code == 0
     assert psnr(as_pixels("back/a.png"), CAT) > 45
     np.testing.assert_array_equal(

@@ -173,7 +173,7 @@ def test_errors_are_retried_on_another_machine(caption, photos, monkeypatch):
     shutil.copy("photos/a.png", "photos/late.png")
     monkeypatch.setenv("VEILCAP_CACHE", "elsewhere")
     result = caption(*arguments, "--resume")
-    assert (result.code, result.err) == (0, "Resuming: 6 of 7 are done.\n")
+    assert (result.code, result.err) == (0, "Resuming, with 6 of 7 inputs done.\n")
     assert Path("out").read_text() == caption(*arguments[:-2]).out
 
 

@@ -80,7 +80,7 @@ def test_an_empty_set_is_explained(cli, files, write):
 
 
 def test_unknown_ids_are_named(candidates, references):
-    with pytest.raises(VeilcapError, match=r"2 of 5 images are not in .*'77', '78'"):
+    with pytest.raises(VeilcapError, match=r"lacks 2 of its 5 images: .*'77', '78'"):
         veilcap.score(candidates | {77: "a", 78: "b"}, references)
 
 

@@ -66,8 +66,8 @@ def test_failed_photos_are_named_unless_a_retry_worked(cli, files, write, candid
     ("values", "message"),
     [
         ([{"file": "day.jpg", "caption": "a"}], "'day.jpg' could be any of '2', '3'"),
-        ([{"file": "zoo/dog.jpg", "caption": "a"}], "1 of 1 images are not in"),
-        ([{"file": "dog.png", "caption": "a"}], "1 of 1 images are not in"),
+        ([{"file": "zoo/dog.jpg", "caption": "a"}], "lacks 1 of its 1 image:"),
+        ([{"file": "dog.png", "caption": "a"}], "lacks 1 of its 1 image:"),
         (
             [{"file": "dog.jpg", "caption": "a"}, {"image_id": 1, "caption": "b"}],
             "'dog.jpg' and '1' are both for image '1'",

@@ -99,7 +99,7 @@ def test_the_command_resumes_to_the_same_weights(together, drawings, tmp_path):
     options += ["--data", drawings, "--precision", "fp32", "-o", "run"]
     result = torchrun(tmp_path, "-m", "veilcap", "train", "tiny", *options)
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count("Resuming after 1 epochs and 1 steps") == 1
+    assert result.stderr.count("Resuming after 1 epoch and 1 step.") == 1
     assert result.stdout.count("kept epoch") == 1
     (log, weights), (expected_log, expected) = map(
         outcome, (tmp_path / "run", together / "batch-norm")

@@ -40,10 +40,11 @@ def by_pairs(specimens: Sequence[Specimen], photos: Photos, most: int) -> Outcom
     paired = [x for x in specimens if x in photos]
     if len(paired) <= pairs.LEAST_PAIRS:
         reason = (
-            f"an attack takes {pairs.LEAST_PAIRS + 1} known photos (--plain), and has {len(paired)}"
+            f"the attack needs the original photos of {pairs.LEAST_PAIRS + 1} ciphertexts, and has "
+            f"{len(paired) or 'none'}. Give their folder with --plain"
         )
         if any(x.part for x in specimens):
-            reason += ". Those of a stack have no names, so save each in a file of its own"
+            reason += ". The arrays in a stack have no names, so save each in a file of its own"
         return Outcome([], reason, list(specimens))
 
     def learn(some: Sequence[Specimen]) -> pairs.Unshuffle | None:

@@ -49,7 +49,7 @@ def learn_lens(
     *,
     plain: StrPath | None = None,
 ) -> Lens:
-    """Learn a lens from ciphertexts of one key and size: files, folders, or `Ciphertext`s.
+    """Learn a lens from ciphertexts of one key and size: files, folders or `Ciphertext` objects.
 
     `plain` is a folder with the photos of some of the files. Raises `VeilcapError` if no lens
     is found.

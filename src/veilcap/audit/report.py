@@ -25,6 +25,7 @@ from veilcap.base.arguments import Paths, as_list, as_path
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, read_versioned, require_writable_folder, write_atomic
 from veilcap.base.progress import progress
+from veilcap.base.wording import counted
 from veilcap.ciphers import as_array_cipher, cipher_for
 from veilcap.ciphers.array_cipher import ArrayKey
 from veilcap.ciphers.transforms import Transform
@@ -205,8 +206,9 @@ def _examine_all(
             finding.entry["ciphertexts"] = len(group.members)
             limit -= len(finding.exhibits)
             findings.insert(0, finding)
-            log.info("%s: %s", group.name, finding.entry["status"])
-    reason = f"not tried, since it is not among the {scope.groups} largest groups (--groups)"
+            log.info("Examined %d of %s.", done + 1, counted(len(tried), "group"))
+    largest = counted(scope.groups, "group")
+    reason = f"not tried, since --groups limits the audit to the largest {largest}"
     return findings + [untried(group, reason) for group in sample.groups[scope.groups :]]
 
 

@@ -16,6 +16,7 @@ import platformdirs
 from veilcap.base.errors import FormatError, VeilcapError, check_version
 from veilcap.base.permissions import inherit
 from veilcap.base.secrecy import is_secret
+from veilcap.base.wording import byte_size
 
 StrPath = str | os.PathLike[str]
 PARTIAL_FILES = ".veilcap-*.partial"
@@ -192,6 +193,6 @@ def require_space(folder: Path, needed: int, purpose: str) -> None:
     free = shutil.disk_usage(_nearest_existing(folder)).free
     if needed > free:
         raise VeilcapError(
-            f"{folder}: {needed / 1e9:.2f} GB needed for {purpose}, but only {free / 1e9:.2f} GB "
-            "is free. Free some space, or use another disk."
+            f"{folder}: {byte_size(needed)} is needed for {purpose}, but only {byte_size(free)} "
+            f"is free. Free {byte_size(needed - free)} more, or use another disk."
         )

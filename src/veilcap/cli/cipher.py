@@ -111,17 +111,29 @@ def arrays(
     output: Folder,
     inputs: Inputs = None,
     file_format: Annotated[
-        str, typer.Option("--format", metavar="npy|mat", help="For NumPy or for MATLAB.")
+        str,
+        typer.Option(
+            "--format",
+            metavar="npy|mat",
+            help="Write npy files for NumPy, or mat files for MATLAB.",
+        ),
     ] = "npy",
     size: Annotated[
         str | None,
-        typer.Option(metavar="N|HxW", help="The size of a key's masks: 256, or the key's own."),
+        typer.Option(
+            metavar="N|HxW",
+            help="The size at which a key's masks are exported. The default is 256, or the size "
+            "of your own masks.",
+        ),
     ] = None,
     files_from: FilesFrom = None,
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Export ciphertexts' fields and keys' masks. Masks are as secret as their key."""
+    """Export DRPE ciphertexts and keys as arrays.
+
+    A key becomes its two masks, which are as secret as the key.
+    """
     from veilcap.jobs.converting.commands import export_arrays
 
     report = export_arrays(

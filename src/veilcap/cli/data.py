@@ -15,7 +15,7 @@ def data(
     read: Read = None,
     key: DecryptKey = None,
     as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON, with every problem.")
+        bool, typer.Option("--json", help="Print JSON, which lists every problem.")
     ] = False,
 ) -> None:
     """Show what a data set holds, and what is wrong with it."""

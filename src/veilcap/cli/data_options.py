@@ -21,7 +21,7 @@ Read = Annotated[
     typer.Option(
         "--read",
         metavar="KEY=VALUE",
-        help="Settle how the data set is read. Keys: layout, encoding, sheet, image_column, "
-        "caption_column, split. May be repeated.",
+        help="Say how to read the data set, if veilcap cannot tell. KEY is layout, encoding, "
+        "sheet, image_column, caption_column or split. May be repeated.",
     ),
 ]

@@ -36,7 +36,7 @@ def evaluate(
     data: Data,
     model: ModelName = "default",
     split: Annotated[
-        str, typer.Option(metavar="train|dev|test|all", help="The photos to score.")
+        str, typer.Option(metavar="train|dev|test|all", help="The part of the data set to score.")
     ] = "test",
     images: Images = None,
     read: Read = None,
@@ -48,16 +48,27 @@ def evaluate(
     controls: Annotated[
         bool,
         typer.Option(
-            "--controls", help="Also score the best single sentence, and other photos' inputs."
+            "--controls",
+            help="Also score two baselines that cannot see the photo: one fixed sentence, and "
+            "this model's captions of other photos.",
         ),
     ] = False,
     pixel_loss: Annotated[
-        float, typer.Option(metavar="SHARE", help="Zero this share (0-1) of each ciphertext.")
+        float,
+        typer.Option(
+            metavar="SHARE",
+            help="Set this share of each ciphertext's pixels to zero. It is a number from 0 to 1.",
+        ),
     ] = 0.0,
     noise: Annotated[
-        float, typer.Option(metavar="WEIGHT", help="Multiply ciphertexts by 1 + WEIGHT x noise.")
+        float,
+        typer.Option(
+            metavar="WEIGHT",
+            help="Multiply each pixel of a ciphertext by 1 + WEIGHT x m, where m is random, from "
+            "0 to 1.",
+        ),
     ] = 0.0,
-    seed: Annotated[int, typer.Option(help="The seed of the pixel loss and the noise.")] = 0,
+    seed: Annotated[int, typer.Option(help="The random seed for --pixel-loss and --noise.")] = 0,
     repair: Repair = False,
     beam: Beam = None,
     length_penalty: LengthPenalty = None,
@@ -69,7 +80,12 @@ def evaluate(
     as_json: AsJson = False,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="Save the captions as COCO results."),
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Also save the captions, in COCO's format for results.",
+        ),
     ] = None,
     overwrite: Overwrite = False,
     meteor: Meteor = True,

@@ -13,11 +13,13 @@ def fetch(
     models: Annotated[
         list[str] | None,
         typer.Argument(
-            metavar="[M]...", help="Models, or search; with none and no --meteor, default."
+            metavar="[M]...",
+            help="The models to download. The name search stands for what an index needs. With "
+            "no name and no --meteor, this is the model default.",
         ),
     ] = None,
     meteor: Annotated[
-        bool, typer.Option("--meteor", help="METEOR's word lists and paraphrases.")
+        bool, typer.Option("--meteor", help="Download the word lists that the metric METEOR needs.")
     ] = False,
     meteor_data: MeteorData = None,
     encoder_data: EncoderData = None,
@@ -25,7 +27,10 @@ def fetch(
     backend: Backend = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Fill the cache, and print its folder, for an offline machine."""
+    """Download models into the cache, for use offline.
+
+    This prints the cache's folder, which you can copy to a machine that has no network.
+    """
     from veilcap.jobs.fetching import fetch
 
     folder = fetch(
@@ -43,18 +48,27 @@ def fetch(
 def export(
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="DIR", help="Write whole ONNX files into DIR."),
+        typer.Option(
+            "--output", "-o", metavar="DIR", help="Write the ONNX files into this folder."
+        ),
     ] = None,
     model: ModelName = "balanced",
     precision: Annotated[
-        str, typer.Option(metavar="fp32|int8", help="int8 files run on ONNX Runtime alone.")
+        str,
+        typer.Option(
+            metavar="fp32|int8",
+            help="The precision of the weights. Only ONNX Runtime can run the int8 files.",
+        ),
     ] = "fp32",
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace its files.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the files of an earlier export.")
+    ] = False,
     encoder_data: EncoderData = None,
 ) -> None:
     """Write a model as ONNX files, for use without veilcap.
 
-    Without -o, add graphs to your own model's folder, so that veilcap runs it without PyTorch.
+    Without -o, this adds ONNX graphs to the folder of your own model instead, so that veilcap can
+    run it without PyTorch.
     """
     from veilcap.models.encoder_decoder.onnx_files import export_model
 

@@ -14,8 +14,9 @@ def keygen(
         str | None,
         typer.Option(
             metavar="age|drpe|NAME",
-            help="age keeps files secret. drpe, blocks, pixelwise, chaos and plug-ins are for "
-            "research, and not secure. The flags after --post-quantum imply drpe.",
+            help="The cipher that the key is for. The default, age, keeps files secret. drpe, "
+            "blocks, pixelwise, chaos and plug-ins are for research, and are not secure. "
+            "--transform and the options below it are for drpe, and select it.",
         ),
     ] = None,
     passphrase: Annotated[
@@ -35,22 +36,38 @@ def keygen(
         list[Path] | None,
         typer.Option(
             metavar="FILE",
-            help="Use your own masks: a .npy, .npz or .mat file with both. For a file each, give "
-            "this twice, the spatial mask first.",
+            help="Make a DRPE key from your own two masks, in a .npy, .npz or .mat file. If each "
+            "mask has its own file, give this option twice, with the spatial mask first.",
         ),
     ] = None,
     variables: Annotated[
-        str | None, typer.Option(metavar="SPATIAL,SPECTRAL", help="The masks' names in the file.")
+        str | None,
+        typer.Option(
+            metavar="SPATIAL,SPECTRAL",
+            help="The names of the two masks in the file of --from-masks.",
+        ),
     ] = None,
     phase_unit: Annotated[
         str | None,
-        typer.Option(metavar="turns|radians|degrees", help="The unit of masks saved as phases."),
+        typer.Option(
+            metavar="turns|radians|degrees",
+            help="The unit of the masks, if they are saved as phase angles.",
+        ),
     ] = None,
     centred: Annotated[
-        bool, typer.Option("--centred", help="The spectral mask is for an fftshift-ed spectrum.")
+        bool,
+        typer.Option(
+            "--centred",
+            help="Give this if the spectral mask has frequency zero in its centre, as after "
+            "fftshift.",
+        ),
     ] = False,
 ) -> None:
-    """Make a key, and print its recipient or its public id."""
+    """Make a new key.
+
+    For an age key, this prints the recipient, which is the public key that others can encrypt to.
+    For any other key, it prints an id that is no secret.
+    """
     from veilcap.ciphers import DEFAULT, OPTICAL, cipher_named
 
     options = {

@@ -21,31 +21,57 @@ app = typer.Typer(
 )
 
 ClusterFile = Annotated[
-    Path, typer.Option("--cluster", metavar="FILE", help="The file that `private init` wrote.")
+    Path,
+    typer.Option(
+        "--cluster", metavar="FILE", help="The cluster file, which `veilcap private init` wrote."
+    ),
 ]
 Model = Annotated[
     str,
-    typer.Option("--model", "-m", metavar="M", help="private, or your own model of its shape."),
+    typer.Option(
+        "--model",
+        "-m",
+        metavar="M",
+        help="The bundled model private, or the folder of your own model of the same shape.",
+    ),
 ]
 
 
 @app.command()
 def init(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="Where to write.")] = Path(),
+    folder: Annotated[
+        Path, typer.Argument(metavar="[DIR]", help="The folder to write the files into.")
+    ] = Path(),
     server: Annotated[
         list[str] | None,
-        typer.Option(metavar="HOST:PORT", help="Three times; if left out, this machine."),
+        typer.Option(
+            metavar="HOST:PORT",
+            help="A server's address. Give this three times, or leave it out to put all three "
+            "servers on this machine.",
+        ),
     ] = None,
     server_certificate: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Three times: the operators' own, in the same order."),
+        typer.Option(
+            metavar="FILE",
+            help="A server's certificate, from its operator. Give this three times, in the order "
+            "of --server, or leave it out to have keys made.",
+        ),
     ] = None,
     client_certificate: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="A client's own; once for each.")
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="A client's certificate. Give this once for each client, or leave it out to "
+            "have client.key made.",
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write a cluster file, and a key for each party that brings no certificate."""
+    """Write a cluster file, which names the servers and the clients.
+
+    This also makes a key for each server or client whose certificate you do not give.
+    """
     files = private.init_cluster(
         folder,
         servers=server,
@@ -66,7 +92,10 @@ def serve(
     model: Model = "private",
     listen: Annotated[
         str | None,
-        typer.Option(metavar="HOST:PORT", help="If not its address in the cluster file."),
+        typer.Option(
+            metavar="HOST:PORT",
+            help="Listen on this address, instead of the server's address in the cluster file.",
+        ),
     ] = None,
     encoder_data: EncoderData = None,
 ) -> None:
@@ -83,7 +112,10 @@ def caption(
     cluster: ClusterFile = Path("cluster.toml"),
     identity: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Your private key; else client.key by the cluster file."),
+        typer.Option(
+            metavar="FILE",
+            help="Your private key. The default is client.key, beside the cluster file.",
+        ),
     ] = None,
     key: DecryptKey = None,
     output_format: Format = "text",
@@ -93,7 +125,10 @@ def caption(
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Send each server a share of each photo, and put the captions together."""
+    """Caption photos on the three servers.
+
+    Each photo is split into random shares, so that no server alone can see it or its caption.
+    """
     report = private.caption_files(
         inputs,
         output,
@@ -121,7 +156,10 @@ def demo(
     overwrite: Overwrite = False,
     encoder_data: EncoderData = None,
 ) -> None:
-    """Start three servers on this machine, caption, and stop them. This gives no privacy."""
+    """Try the private mode on this machine, which gives no privacy.
+
+    This starts three servers, captions the inputs, and stops the servers again.
+    """
     with _exit_when_terminated(128 + signal.SIGTERM):
         report = private.demo(
             inputs,

@@ -11,18 +11,30 @@ from veilcap.cli.data_options import Read
 from veilcap.cli.tables import print_differences, print_scores
 
 Meteor = Annotated[
-    bool, typer.Option("--meteor/--no-meteor", help="METEOR needs a one-time download of 104 MB.")
+    bool,
+    typer.Option(
+        "--meteor/--no-meteor", help="Include METEOR, which downloads 104 MB the first time."
+    ),
 ]
 AsJson = Annotated[
-    bool, typer.Option("--json", help="Print JSON, unscaled, with each image's scores.")
+    bool,
+    typer.Option(
+        "--json",
+        help="Print JSON, with each image's scores too. These scores are not multiplied by 100.",
+    ),
 ]
-Intervals = Annotated[bool, typer.Option("--intervals", help="Add 95% bootstrap intervals.")]
+Intervals = Annotated[
+    bool,
+    typer.Option(
+        "--intervals", help="Add a 95% confidence interval to each score, by resampling the images."
+    ),
+]
 MeteorData = Annotated[
     Path | None,
     typer.Option(
         metavar="DIR",
-        help="Take METEOR's data from this folder, or from $VEILCAP_METEOR_DATA, and not from "
-        "your package index.",
+        help="Take METEOR's data from this folder, instead of downloading it. "
+        "$VEILCAP_METEOR_DATA does the same.",
     ),
 ]
 
@@ -30,19 +42,31 @@ MeteorData = Annotated[
 def score(
     candidates: Annotated[
         Path,
-        typer.Argument(metavar="CANDIDATES", help="One caption for each image, in any layout."),
+        typer.Argument(
+            metavar="CANDIDATES", help="A file with the captions to score, one for each image."
+        ),
     ],
     references: Annotated[
-        Path, typer.Argument(metavar="REFERENCES", help="A caption file or data set, any layout.")
+        Path,
+        typer.Argument(
+            metavar="REFERENCES", help="A caption file or a data set with the correct captions."
+        ),
     ],
     as_json: AsJson = False,
     intervals: Intervals = False,
     against: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Compare with these candidates by a paired bootstrap."),
+        typer.Option(
+            metavar="FILE",
+            help="Compare with the captions in this file, and test whether the difference is "
+            "significant.",
+        ),
     ] = None,
-    samples: Annotated[int, typer.Option(min=1, help="Bootstrap samples.")] = 1000,
-    seed: Annotated[int, typer.Option(min=0, help="The bootstrap's seed.")] = 0,
+    samples: Annotated[
+        int,
+        typer.Option(min=1, help="How many times --intervals and --against resample the images."),
+    ] = 1000,
+    seed: Annotated[int, typer.Option(min=0, help="The random seed for resampling.")] = 0,
     meteor: Meteor = True,
     meteor_data: MeteorData = None,
     read: Read = None,

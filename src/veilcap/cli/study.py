@@ -7,6 +7,7 @@ import typer
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.extras import require_torch
+from veilcap.base.wording import counted
 from veilcap.cli.data_options import Images, Read
 from veilcap.cli.model_options import Assignments, Backend, Data, Device, Precision
 from veilcap.cli.score import Meteor
@@ -20,37 +21,59 @@ def study(
         str,
         typer.Argument(
             metavar="NAME",
-            help="drpe-encrypted, drpe-plain, drpe-robustness, drpe-untrained, ciphers, "
-            "conv-depth, conv-augmentation, conv-length, or a TOML file.",
+            help="The study to run: drpe-encrypted, drpe-plain, drpe-robustness, drpe-untrained, "
+            "ciphers, conv-depth, conv-augmentation, conv-length, or your own TOML file.",
         ),
     ],
     data: Data,
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="DIR", help="For runs, results and reports.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="DIR",
+            help="The folder for the trained models, the results and the reports.",
+        ),
     ],
     budget: Annotated[
-        str, typer.Option(metavar="paper|cpu|smoke|none", help="How much each run may cost.")
+        str,
+        typer.Option(
+            metavar="paper|cpu|smoke|none",
+            help="How much to train. paper follows the paper, cpu is shorter, smoke only checks "
+            "that everything runs, and none leaves each recipe as it is.",
+        ),
     ] = "cpu",
-    seeds: Annotated[int, typer.Option(metavar="N", help="Train each row this many times.")] = 1,
+    seeds: Annotated[
+        int,
+        typer.Option(
+            metavar="N", help="Train each row this many times, each with another random seed."
+        ),
+    ] = 1,
     assignments: Assignments = None,
     only: Annotated[
-        str, typer.Option(metavar="TEXT", help="Run only the rows whose label holds TEXT.")
+        str, typer.Option(metavar="TEXT", help="Run only the table rows whose label contains TEXT.")
     ] = "",
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the runs and estimate their time.")
+        bool, typer.Option("--dry-run", help="Only list the runs, and estimate how long they take.")
     ] = False,
     images: Images = None,
     read: Read = None,
     encrypt_with: Annotated[
         Path | None,
-        typer.Option(metavar="KEYFILE", help="The key for ciphertext rows; else a public one."),
+        typer.Option(
+            metavar="KEYFILE",
+            help="The key for the rows that use ciphertexts. The default is a fixed, public key.",
+        ),
     ] = None,
     meteor: Meteor = True,
     device: Device = "auto",
     backend: Backend = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Run a grid of experiments and report it. The same command resumes it."""
+    """Train and score several models, and report them in tables.
+
+    If a study is interrupted, run the same command again to resume it.
+    """
     require_torch("`study`")
 
     from veilcap.datasets import ReadOptions
@@ -90,8 +113,9 @@ def _print_estimate(estimate: "StudyEstimate") -> None:
         typer.echo(f"{state:>9}  {row.label}, seed {row.seed}")
     pending = sum(row.seconds is not None for row in estimate.rows)
     typer.echo(
-        f"{pending} of {len(estimate.rows)} results to go, from {estimate.trainings} trainings: "
-        f"roughly {_duration(estimate.seconds)} on {estimate.device}, if no features are cached."
+        f"{pending} of {counted(len(estimate.rows), 'result')} to go, from "
+        f"{counted(estimate.trainings, 'training')}. That takes roughly "
+        f"{_duration(estimate.seconds)} on {estimate.device}, or less if features are cached."
     )
 
 

@@ -7,6 +7,7 @@ import typer
 
 from veilcap.base.extras import require_torch
 from veilcap.base.progress import is_follower
+from veilcap.base.wording import counted
 from veilcap.cli.data_options import Images, Read
 from veilcap.cli.model_options import (
     DATA,
@@ -26,24 +27,47 @@ from veilcap.cli.model_options import (
 )
 
 Start = Annotated[
-    str | None, typer.Option("--from", metavar="M", help="Go on from this trained model.")
+    str | None,
+    typer.Option(
+        "--from",
+        metavar="M",
+        help="Start from this trained model, given by its name or its folder.",
+    ),
 ]
 
 
 def train(
-    recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A name, or a TOML file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="RUN", help="The run folder.")],
+    recipe: Annotated[
+        str,
+        typer.Argument(
+            metavar="RECIPE",
+            help="The recipe: a name that `veilcap recipes` lists, or a TOML file.",
+        ),
+    ],
+    output: Annotated[
+        Path,
+        typer.Option(
+            "--output", "-o", metavar="RUN", help="The folder for the model and its training log."
+        ),
+    ],
     more_photos: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
     data: Annotated[str | None, DATA] = None,
     teacher: Annotated[
-        str | None, typer.Option(metavar="M", help="The model that labels --photos.")
+        str | None,
+        typer.Option(
+            metavar="M", help="The model that captions --photos, for the new model to learn from."
+        ),
     ] = None,
     photos: Annotated[
-        list[str] | None, typer.Option(metavar="DIR...", help="Photos that have no captions.")
+        list[str] | None,
+        typer.Option(metavar="DIR...", help="Photos without captions, for --teacher to caption."),
     ] = None,
     labels: Annotated[
         list[Path] | None,
-        typer.Option(metavar="FILE", help="Labels that exist, as JSON Lines. May be repeated."),
+        typer.Option(
+            metavar="FILE",
+            help="Captions that already exist for --photos, as JSON Lines. May be repeated.",
+        ),
     ] = None,
     prompt: Prompt = None,
     server: Server = None,
@@ -52,7 +76,9 @@ def train(
     start: Start = None,
     text: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Also learn from these sentences, which have no photos."),
+        typer.Option(
+            metavar="FILE", help="Also learn from the sentences in this file, which have no photos."
+        ),
     ] = None,
     budget: Budget = None,
     assignments: Assignments = None,
@@ -69,7 +95,10 @@ def train(
     backend: Backend = "auto",
     precision: Precision = "auto",
 ) -> None:
-    """Train a captioner on photos or ciphertexts. The same command resumes it."""
+    """Train a caption model on photos or ciphertexts.
+
+    If a run is interrupted, run the same command again to resume it.
+    """
     require_torch("`train`")
 
     from veilcap.datasets import ReadOptions
@@ -113,22 +142,29 @@ def train(
     )
     if agreement := run.agreement:
         scores = {name: f"{100 * value:.1f}" for name, value in agreement.scores.items()}
+        photos_held_out = counted(agreement.held_out, "held-out photo")
         typer.echo(
-            f"Agreement with {agreement.teacher} on {agreement.held_out:,} held-out photos: BLEU-4 "
+            f"Agreement with {agreement.teacher} on {photos_held_out}: BLEU-4 "
             f"{scores['Bleu_4']}, ROUGE-L {scores['ROUGE_L']} and CIDEr {scores['CIDEr']} (x100)"
         )
     if run.skipped:
-        typer.echo(f"Files skipped: {len(run.skipped):,}; run.json names them.", err=True)
+        typer.echo(f"Skipped {counted(len(run.skipped), 'file')}. See run.json.", err=True)
         raise typer.Exit(1)
 
 
 def recipes(
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="A name or a file.")] = None,
+    name: Annotated[
+        str | None,
+        typer.Argument(
+            metavar="[NAME]",
+            help="A recipe's name, or a TOML file. Leave it out to list the recipes.",
+        ),
+    ] = None,
     start: Start = None,
     budget: Budget = None,
     assignments: Assignments = None,
 ) -> None:
-    """List the recipes, or print one with every setting."""
+    """List the training recipes, or print one with every setting."""
     from veilcap.training.recipe import bundled_recipes, parse_assignments, recipe_toml
 
     if name is None:

@@ -9,12 +9,16 @@ from veilcap.base.errors import VeilcapError
 TRANSFORM = typer.Option(
     "--transform",
     metavar="NAME",
-    help="The transform between the masks: fourier, fresnel, fractional-fourier, "
-    "linear-canonical or gyrator.",
+    help="The transform that DRPE applies between its two masks: fourier, fresnel, "
+    "fractional-fourier, linear-canonical or gyrator.",
 )
 Parameters = Annotated[
     list[str] | None,
-    typer.Option("--parameter", metavar="NAME=X", help="One of the transform's, as in order=0.5."),
+    typer.Option(
+        "--parameter",
+        metavar="NAME=X",
+        help="Set a parameter of the transform, as in order=0.5. May be repeated.",
+    ),
 ]
 
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.wording import counted
 from veilcap.cli.job_options import finish
 from veilcap.storage.places import locate
 from veilcap.text.printing import printable
@@ -86,7 +87,7 @@ def move(
     """Rename a file or a folder. Nothing is replaced, and no photo is uploaded again."""
     from veilcap.jobs.vault_commands import move_in_vault
 
-    typer.echo(f"Moved {_count(len(move_in_vault(vault, old, new, key=key)), 'file')}")
+    typer.echo(f"Moved {counted(len(move_in_vault(vault, old, new, key=key)), 'file')}")
 
 
 @app.command()
@@ -104,7 +105,7 @@ def remove(
 
     removal = remove_from_vault(vault, names, key=key, index=index)
     typer.echo(
-        f"Removed {_count(len(removal.removed), 'file')}. Backups, and a cloud's bin or earlier "
+        f"Removed {counted(len(removal.removed), 'file')}. Backups, and a cloud's bin or earlier "
         "versions, may still hold a sealed copy."
     )
 
@@ -143,7 +144,7 @@ def rekey(
     if not report.errors:
         others = report.recipients - 1
         verdict = f"It has been verified. It opens for {new_key or key}"
-        verdict += f" and {_count(others, 'other key')}." if others else " alone."
+        verdict += f" and {counted(others, 'other key')}." if others else " alone."
     finish(report, "sealed", f"{report.summary('Sealed', 'file', locate(output))}. {verdict}")
 
 
@@ -166,7 +167,7 @@ def repair(
     found = repair_vault(vault, key=key, recipients=recipients or ())
     for name in found:
         typer.echo(printable(name))
-    log.info(f"Listed {_count(len(found), 'file')} again. Now run `veilcap vault verify`.")
+    log.info(f"Listed {counted(len(found), 'file')} again. Now run `veilcap vault verify`.")
 
 
 def _as_json(file: "VaultFile") -> str:
@@ -180,25 +181,21 @@ def _name_each(faults: Iterable[str]) -> None:
 
 
 def _verdict(found: "Verification", vault: str, against: str | None) -> Iterable[str]:
-    whole = _count(found.files, "file")
+    whole = counted(found.files, "file")
     if found.is_whole:
         yield f"The vault is whole: {whole} verified."
     else:
-        yield f"The vault is NOT whole: {_count(len(found.faults), 'fault')}; {whole} verified."
+        yield f"The vault is NOT whole: {counted(len(found.faults), 'fault')}; {whole} verified."
     if unknown := found.unauthenticated:
         names = ", ".join(unknown[:_NAMED]) + ", ..." * (len(unknown) > _NAMED)
         yield (
             f"Not authenticated, so anyone with a recipient could have added them: "
-            f"{_count(len(unknown), 'file')} ({names})."
+            f"{counted(len(unknown), 'file')} ({names})."
         )
     if against is not None and found.originals_may_go:
-        held = _count(found.originals or 0, "file")
+        held = counted(found.originals or 0, "file")
         yield f"The originals may be deleted: the vault holds all of {locate(against)} ({held})."
     elif against is not None:
         yield f"Do NOT delete the originals in {locate(against)}."
     if isinstance(locate(vault), Path):
         yield "If this folder is synced, its copy in the cloud was not checked."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -31,6 +31,8 @@ def usable(
     kept = [example for example in examples if example.source not in failures]
     if not kept:
         first = failures[examples[0].source]
+        if len(examples) == 1:
+            raise first
         raise type(first)(f"none of the {len(examples):,} files could be used. The first: {first}")
     for failure in failures.values():
         log.warning("skipped %s", failure)

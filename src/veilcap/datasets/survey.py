@@ -12,6 +12,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
+from veilcap.base.wording import counted
 from veilcap.ciphers import OPTICAL, as_key, cipher_of, unsealed
 from veilcap.ciphers.array_cipher import ArrayCipher
 from veilcap.ciphers.contract import CipherKey
@@ -81,7 +82,7 @@ class Survey:
             "Splits": ", ".join(splits),
             "Inputs": ", ".join(f"{count:,} {kind}" for kind, count in self.inputs.items()),
             f"{self.unit.capitalize()}s": ", ".join(f"{k} {v:g}" for k, v in self.lengths.items()),
-            "Vocabulary": f"{self.vocabulary:,} {self.unit}s seen {MIN_COUNT} times or more",
+            "Vocabulary": f"{counted(self.vocabulary, self.unit)} seen {MIN_COUNT} times or more",
             "Coverage": ", ".join(f"{split} {share:.1%}" for split, share in self.coverage.items()),
             "Problems": f"{len(dataset.problems):,}" if dataset.problems else "none",
         }

@@ -9,6 +9,7 @@ from veilcap.base.extras import how_to_install
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
+from veilcap.base.wording import counted
 from veilcap.ciphers import DEFAULT, INPUT_SUFFIXES, plain_name, unsealed
 from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.videos import has_video_name
@@ -68,7 +69,7 @@ def _taken(
         left_out = {source for source in left_out if address(source.path) not in named}
         reason = f"since reading videos needs PyAV. {how_to_install('video')}"
     if count := len(left_out):
-        log.info(f"Passed over {count:,} video{'s' * (count != 1)}, {reason}")
+        log.info(f"Passed over {counted(count, 'video')}, {reason}")
     return [source for source in sources if source not in left_out]
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.files import StrPath
+from veilcap.base.wording import counted
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.datasets.matching import NameIndex
 from veilcap.datasets.reading import gather
@@ -120,7 +121,8 @@ def _join(
             )
     if unknown:
         raise VeilcapError(
-            f"{source}: {len(unknown):,} of {len(candidates):,} images are not in {references}: "
+            f"{source}: {references} lacks {len(unknown):,} of its "
+            f"{counted(len(candidates), 'image')}: "
             f"{name_some(unknown)}. Ids there look like {name_some(list(photos)[:2])}."
         )
     return {image: candidates[name] for image, name in joined.items()}

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import require_writable_folder
+from veilcap.base.wording import counted
 from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.finding import Item
 from veilcap.steps.outcomes import Outcome
@@ -121,7 +122,7 @@ class Report:
         log.error("error: %s", message)
 
     def summary(self, verb: str, noun: str, folder: Place | None) -> str:
-        first = f"{verb} {self.written:,} {noun}{'s' * (self.written != 1)}"
+        first = f"{verb} {counted(self.written, noun)}"
         rest = {"already done": self.skipped, "left out": self.left_out, "failed": len(self.errors)}
         parts = (f"{count:,} {label}" for label, count in rest.items() if count)
         return "; ".join([first if folder is None else f"{first} into {folder}", *parts])

@@ -9,6 +9,7 @@ from typing import Any, TextIO
 from veilcap.base.errors import FormatError, VeilcapError
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
+from veilcap.base.wording import counted
 from veilcap.documents.finding import Item, items_of
 from veilcap.jobs.contract import Captioning, Job, Policy, Report, require_same
 from veilcap.jobs.formats import FORMATS, Format, format_for
@@ -67,7 +68,7 @@ class CaptionFile(Job[Captioning]):
         pending = [index for index, entry in enumerate(self._entries) if entry is None]
         if done := len(self.sources) - len(pending):
             self.report.skipped = done
-            log.info(f"Resuming: {done:,} of {len(self.sources):,} are done.")
+            log.info(f"Resuming, with {done:,} of {counted(len(self.sources), 'input')} done.")
         return pending
 
     def _write(self, work: Captioning, pending: list[int]) -> None:
@@ -167,7 +168,8 @@ class CaptionFile(Job[Captioning]):
         # What the user has had in the output is never taken from it.
         self._others = [x for x in published if x[0].place not in places and x[0].name not in names]
         if self._others:
-            log.info(f"Keeping {len(self._others):,} captions of files that are no longer inputs.")
+            kept = counted(len(self._others), "caption whose file is", "captions whose files are")
+            log.info(f"Keeping {kept} no longer among the inputs.")
 
 
 def _format(work: Captioning, items: Sequence[Item]) -> Format:

@@ -12,6 +12,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, require_space
 from veilcap.base.progress import progress
 from veilcap.base.threads import prefetch
+from veilcap.base.wording import counted
 from veilcap.ciphers import DEFAULT
 from veilcap.ciphers.age import AgeKey
 from veilcap.ciphers.age.cipher import Age, Opening
@@ -76,7 +77,7 @@ def rekey_vault(
     report = RekeyReport(recipients=len(public_keys))
     if isinstance(new, Path) and not is_vault(new):
         needed = sum(file.stored.fingerprint().size or 0 for file in files)
-        require_space(new, needed, f"{len(files):,} files")
+        require_space(new, needed, counted(len(files), "file"))
 
     writer = open_writer(new, next_key, public_keys)
     if set(writer.public_keys) != set(public_keys):

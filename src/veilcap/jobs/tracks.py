@@ -10,6 +10,7 @@ from typing import Any
 from veilcap.base.errors import VeilcapError
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import chunks
+from veilcap.base.wording import counted
 from veilcap.ciphers import plain_name
 from veilcap.ciphers.contract import CipherKey
 from veilcap.documents.document import Document, at_page
@@ -47,7 +48,7 @@ def videos_among(sources: Sequence[Source], key: CipherKey | None) -> list[Sourc
         require_video("--format vtt")
         raise VeilcapError("--format vtt: describes videos, and there is none among the inputs")
     if photos := len(sources) - len(videos):
-        log.info(f"Passed over {photos:,} photo{'s' * (photos != 1)}, since vtt is for videos.")
+        log.info(f"Passed over {counted(photos, 'photo')}, since vtt is for videos.")
     return videos
 
 

@@ -18,6 +18,7 @@ from pydantic import Field
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.settings import Settings
+from veilcap.base.wording import counted
 from veilcap.private.cluster import Cluster, host_and_port
 from veilcap.private.links import HEARTBEAT_SECONDS, PROTOCOL, Link, LinkError, Member, share_bytes
 from veilcap.private.offer import MOST_PHOTOS, Prepared
@@ -113,8 +114,8 @@ class Server:
             shape = self._offer.pixel_shape(request.photos)
             if request.bytes != share_bytes(shape):
                 raise VeilcapError(
-                    f"a share of {request.photos} photo(s) has {share_bytes(shape):,} bytes, and "
-                    f"not {request.bytes:,}"
+                    f"a share of {counted(request.photos, 'photo')} has {share_bytes(shape):,} "
+                    f"bytes, and not {request.bytes:,}"
                 )
             with (
                 self._turn(link),
@@ -137,7 +138,9 @@ class Server:
         answer = session.run(self._computation, pixels, self._compiled, lambda: _beat(link))
         link.send(received=[[inbox.messages, inbox.bytes] for inbox in session.inboxes.values()])
         link.write(answer.tobytes())
-        log.info("%s: %d photo(s) in %.1f s", link.name, shape[0], time.monotonic() - began)
+        log.info(
+            "%s: %s in %.1f s", link.name, counted(shape[0], "photo"), time.monotonic() - began
+        )
         # The client hangs up once it has all three answers. Until then, a peer may need us.
         link.is_readable(within=cluster.timeout)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from time import monotonic
 
 from veilcap.base.progress import progress
+from veilcap.base.wording import counted
 from veilcap.steps.outcomes import Outcome
 
 log = logging.getLogger(__name__)
@@ -42,7 +43,8 @@ def reported(
         uncertain += is_uncertain
         yield outcome
     if uncertain:
-        log.info(f"Uncertain: {uncertain:,} of {total:,} captions may not fit their pictures.")
+        captions = counted(total, "caption")
+        log.info(f"Uncertain: {uncertain:,} of {captions} may not fit the picture.")
 
 
 def timed(

@@ -8,6 +8,7 @@ from typing import Any
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, exclusive, write_atomic
+from veilcap.base.wording import counted
 from veilcap.ciphers.drpe import Key
 from veilcap.datasets import ReadOptions, read_dataset
 from veilcap.datasets.selection import take_split
@@ -83,9 +84,8 @@ def study(
             return document
 
         pending = [trial for trial in trials if trial.result not in known.current]
-        log.info(
-            "%d of %d results are in %s already.", len(trials) - len(pending), len(trials), file
-        )
+        done = len(trials) - len(pending)
+        log.info("%s already holds %d of %s.", file, done, counted(len(trials), "result"))
         document = write()
         for number, trial in enumerate(pending, 1):  # which can grow below
             seed = trial.row.recipe.training.seed

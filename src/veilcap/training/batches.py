@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from veilcap.base.wording import counted
 from veilcap.datasets import Example
 from veilcap.media.views import ORIGINAL, PERSPECTIVE
 from veilcap.text.vocabulary import END, PAD, START, Vocabulary
@@ -65,8 +66,10 @@ class Batches:
             over = [sum(len(caption) > limit for caption in group) for group in self.captions]
             cut = sum(n == len(group) for n, group in zip(over, self.captions, strict=True))
             log.info(
-                f"{sum(over):,} captions are over the limit of {limit} and are replaced; "
-                f"{cut:,} photos have none within it, so their shortest is cut."
+                f"{counted(sum(over), 'caption is', 'captions are')} over the limit of {limit}, "
+                "and will be replaced by another of the same photo. "
+                f"{counted(cut, 'photo has', 'photos have')} no caption within the limit, so the "
+                "shortest will be cut."
             )
 
     def plan(self, epoch: int) -> list[Batch]:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
+from veilcap.base.wording import counted
 from veilcap.ciphers import INPUT_SUFFIXES, unsealed
 from veilcap.datasets import Dataset, Example
 from veilcap.datasets.selection import references_of
@@ -90,8 +91,9 @@ class Teaching:
         }
         if len(kept) < 3:
             raise VeilcapError(
-                f"--photos: {len(kept)} of {len(sources):,} photos got a label that is not in "
-                "doubt. Training needs 3, and learns little from fewer than some hundreds."
+                f"--photos: {len(kept)} of {counted(len(sources), 'photo')} got a label that is "
+                "not in doubt. Training needs at least 3, and learns little from fewer than a few "
+                "hundred."
             )
         splits, _ = draw_splits(list(kept), with_test=True, share=_HELD_OUT)
         theirs = {}  # a photo that is in both keeps its split, so that what is held out stays so
@@ -102,8 +104,9 @@ class Teaching:
             Example(digest, found[digest], (caption,), theirs.get(digest, split))
             for (digest, caption), split in zip(kept.items(), splits, strict=True)
         ]
-        log.info(f"{len(labels) - len(kept):,} labels are in doubt, and are dropped.")
-        return Lessons(examples, len(labels) - len(kept), skipped | errors)
+        dropped = len(labels) - len(kept)
+        log.info(f"Dropped {counted(dropped, 'label')} that the teacher marked as uncertain.")
+        return Lessons(examples, dropped, skipped | errors)
 
     def _content(self, source: Source) -> str:
         """The same for a photo and for each of its age files."""

@@ -9,6 +9,7 @@ from pydantic import ConfigDict, SkipValidation
 
 from veilcap.base.files import write_atomic
 from veilcap.base.settings import Settings
+from veilcap.base.wording import counted
 from veilcap.documents.finding import Item
 from veilcap.steps.caption import CaptionRunner
 from veilcap.steps.config import CaptionConfig
@@ -51,7 +52,8 @@ class Labeller:
         labels, errors = self._world.on_rank_zero(lambda: self._existing(photos, given)), {}
         todo = [digest for digest in photos if digest not in labels]
         name = self._teacher.model.name
-        log.info(f"{len(labels):,} photos have labels, and {name} labels {len(todo):,}.")
+        known = counted(len(labels), "photo has a label", "photos have labels")
+        log.info(f"{known} already. The model {name} will label {len(todo):,} more.")
         outcomes = timed(self._caption([photos[digest] for digest in todo]), len(todo), False)
         for digest, outcome in zip(todo, outcomes, strict=True):
             said = outcome.caption

@@ -19,6 +19,7 @@ import torch
 from veilcap import __version__
 from veilcap.base.errors import VeilcapError
 from veilcap.base.progress import progress
+from veilcap.base.wording import counted
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.encoder_decoder.folder import save_model
 from veilcap.models.encoder_decoder.network import Model
@@ -89,7 +90,7 @@ class Trainer:
     def _should_stop(self) -> bool:
         scores, patience = self._dev_scores(), self.settings.patience
         if scores and patience and epochs_since_best(scores) >= patience:
-            log.info("Stopping early: no better model in %d epochs.", patience)
+            log.info("Stopping early: no better model in %s.", counted(patience, "epoch"))
             return True
         return len(scores) >= self.settings.epochs
 
@@ -174,7 +175,8 @@ class Trainer:
         self.model.load_own_weights(parts["model"])
         self.optimiser.load_tensors(parts["optimiser"])
         self.position = position = Position(**notes["position"])
-        log.info("Resuming after %d epochs and %d steps.", len(position.log), position.steps)
+        epochs, steps = counted(len(position.log), "epoch"), counted(position.steps, "step")
+        log.info("Resuming after %s and %s.", epochs, steps)
 
 
 def _peak_memory_mb() -> int | None:

@@ -18,6 +18,7 @@ from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import chunks
+from veilcap.base.wording import counted
 from veilcap.datasets import Dataset, Example, ReadOptions, read_dataset
 from veilcap.datasets.selection import digest_examples, references_of, take_split, usable
 from veilcap.datasets.sentences import read_sentences
@@ -219,9 +220,10 @@ def train_recipe(
         if not resuming:  # last, so that a mistake above costs no earlier run
             world.on_rank_zero(lambda: folder.start(recipe, data, version))
         log.info(
-            f"Training on {len(training):,} {expected.kind}s, choosing on {len(dev):,}; "
-            f"{len(model.vocabulary):,} tokens; {runtime.device}, {runtime.precision}"
-            + (f"; {world.size} processes." if world.size > 1 else ".")
+            f"Training on {counted(len(training), expected.kind)}, and choosing the best epoch on "
+            f"{len(dev):,} more. The vocabulary has {len(model.vocabulary):,} tokens. "
+            f"Running on {runtime.device} in {runtime.precision}"
+            + (f", with {world.size} processes." if world.size > 1 else ".")
         )
 
         references = references_of(dev, model.vocabulary.for_scoring)

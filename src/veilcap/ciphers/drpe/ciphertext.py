@@ -28,7 +28,8 @@ _MAX_HEADER_BYTES = 2**16
 _MAX_BRACKETS = 200  # bounds the header's nesting, and so recursion
 _ENTRY = "veilcap-ciphertext"
 _LARGEST_AMPLITUDE = 5  # of even a white photo's values, one in 10¹¹ is larger
-REPAIR = "--repair may bring its photo back."
+# The command is named, since this also reaches users of commands that have no --repair.
+REPAIR = "`veilcap decrypt --repair` may bring its photo back."
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -94,7 +94,7 @@ class Lens:
 
     @property
     def mask(self) -> Field:
-        """N of p = |T⁻¹[T(c)·conj N]|, read-only."""
+        """The spectral mask `N` of `p = |T⁻¹[T(c)·conj N]|`. It is read-only."""
         return self._mask
 
     def masks(self, height: int, width: int) -> Masks:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from veilcap.base.errors import FormatError
+from veilcap.base.wording import counted
 from veilcap.datasets.layouts.listing import Listing, NoCaptionsError, as_text
 from veilcap.datasets.layouts.records import Records, captions_in, flattened, read_records
 from veilcap.datasets.names import is_photo_name
@@ -105,5 +106,6 @@ def _read_coco(document: dict[str, Any], listing: Listing) -> None:
             )
     if flagged:
         listing.notices.append(
-            f"{listing.file}: {flagged:,} captions are marked {' or '.join(_FLAGS)}, and left out"
+            f"{listing.file}: {counted(flagged, 'caption is', 'captions are')} marked "
+            f"{' or '.join(_FLAGS)}, and left out"
         )

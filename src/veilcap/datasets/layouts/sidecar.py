@@ -1,6 +1,7 @@
 """A file beside each photo: text with a caption on each line, a JSON record, or XMP."""
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.wording import counted
 from veilcap.ciphers import plain_name
 from veilcap.datasets.dataset import Kind, Problem
 from veilcap.datasets.layouts.listing import Listing, ReadContext
@@ -72,7 +73,8 @@ def _one_kind(pairs: dict[str, list[str]], listing: Listing) -> dict[str, list[s
     kept = {k: names for k, names in pairs.items() if kinds[k] != "txt" or {*names} - preferred}
     if count := len(pairs) - len(kept):
         listing.notices.append(
-            f"{count:,} photos have a .caption file and a .txt file, and the .txt is not used. "
+            f"{counted(count, 'photo has', 'photos have')} a .caption file and a .txt file, and "
+            "the .txt is not used. "
             "--read caption_column=txt takes it instead, and caption_column=caption,txt both."
         )
     return kept

@@ -9,6 +9,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import NamedTuple
 
+from veilcap.base.wording import counted
 from veilcap.datasets.layouts.columns import (
     SAMPLE_ROWS,
     Columns,
@@ -99,8 +100,8 @@ def read_table(all_rows: Iterator[Row], listing: Listing, delimiter: str = "") -
             if not row.text or columns.captions != [len(headings) - 1]:
                 listing.reject(
                     row.number,
-                    f"{len(cells)} cells, but {len(headings)} columns. Put quotes around a "
-                    f"caption that holds {delimiter!r}.",
+                    f"{counted(len(cells), 'cell')}, but {counted(len(headings), 'column')}. "
+                    f"Put quotes around a caption that holds {delimiter!r}.",
                 )
                 continue
             cells = row.text.split(delimiter, len(headings) - 1)

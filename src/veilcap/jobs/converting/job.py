@@ -12,6 +12,7 @@ from veilcap.base.files import remove_partials, require_space
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import prefetch
+from veilcap.base.wording import counted
 from veilcap.ciphers import cipher_of, require_cipher
 from veilcap.ciphers.contract import Conversion
 from veilcap.ciphers.names import OutputName, original_name
@@ -89,7 +90,7 @@ class ConvertedFiles(FilePerInput[Conversion]):
 
         needs = dict(self._each(room, list(self._placements), "Measuring"))
         if isinstance(self._disk, Path):
-            require_space(self._disk, sum(needs.values()), f"{len(needs):,} output files")
+            require_space(self._disk, sum(needs.values()), counted(len(needs), "output file"))
         return list(needs)
 
     def _without_stubs(self) -> Iterator[Source]:

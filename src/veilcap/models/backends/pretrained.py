@@ -10,6 +10,7 @@ import transformers
 from numpy.typing import NDArray
 
 from veilcap.base.errors import FormatError
+from veilcap.base.wording import counted
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Floats
 
@@ -28,7 +29,9 @@ def load_pretrained(kind: Any, folder: Path, runtime: Runtime) -> Any:
             **LOCAL_AND_INERT,
         )
     if missing := sorted(found["missing_keys"]):  # they would be left random
-        raise FormatError(f"{folder}: lacks {len(missing):,} weights, such as {missing[0]}")
+        raise FormatError(
+            f"{folder}: lacks {counted(len(missing), 'weight')}, such as {missing[0]}"
+        )
     return model.to(runtime.device).eval()
 
 
