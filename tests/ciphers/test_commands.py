@@ -180,7 +180,7 @@ def test_a_full_disk_is_refused_before_any_work(cli, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3_000_000))
     result = cli(*ENCRYPT, "photos", "--size", 256)  # each takes 1.57 MB
     assert result.code == 2
-    assert "Free some space" in result.err
+    assert "more, or use another disk" in result.err
     assert not Path("vault").exists()
 
 

@@ -58,7 +58,7 @@ def test_the_length_limit_is_reported(caplog):
     with caplog.at_level("INFO", "veilcap"):
         batches(7, ("a b c", "a b c a"), data__max_words=2)
     assert "14 captions are over the limit of 2" in caplog.text
-    assert "7 photos have none within it" in caplog.text
+    assert "7 photos have no caption within the limit" in caplog.text
 
 
 def test_targets_are_the_inputs_shifted():
