@@ -143,7 +143,7 @@ def test_the_description_is_whole_and_needs_no_other_site(serve):
     api, page = server.get("/openapi.json").json(), server.get("/docs")
     post = api["paths"]["/v1/captions"]["post"]
     assert "application/octet-stream" in post["requestBody"]["content"]
-    assert set(post["responses"]) == {"200", "401", "408", "413", "415", "422", "503"}
+    assert set(post["responses"]) == {"200", "401", "408", "413", "415", "422", "502", "503"}
     assert list(post["security"][0]) == list(api["components"]["securitySchemes"])
     assert all(name in page.text for name in [*api["paths"], "pixel_loss", "confidence"])
     assert "//" not in page.text.replace(server.url, "")

@@ -1,11 +1,8 @@
 """Videos in the Library view, in real Chromium."""
 
-from io import BytesIO
-
-import av
 import pytest
 from browsing import press
-from PIL import Image
+from clips import held, scene, write_clip
 from playwright.sync_api import expect
 
 import veilcap
@@ -15,25 +12,15 @@ FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.
 RATE, SHOT_SECONDS = 5, 4
 
 
-def write_video(path, photos, codec):
-    """One shot of each photo."""
-    with av.open(path, "w") as container:
-        stream = container.add_stream(codec, rate=RATE, width=160, height=120)
-        for photo in photos:
-            picture = Image.open(BytesIO(photo)).convert("RGB").resize((160, 120))
-            for _ in range(RATE * SHOT_SECONDS):
-                container.mux(stream.encode(av.VideoFrame.from_image(picture)))
-        container.mux(stream.encode())
-
-
 @pytest.fixture
-def archive(cli, photos, age_key, photo_run, as_default, tmp_path, monkeypatch):
+def archive(cli, age_key, photo_run, as_default, tmp_path, monkeypatch):
     """In place of the usual one: a vault of two videos. Browsers play only the first's codec."""
     monkeypatch.setattr(library, "FITS", 2)
     plain, vault, path = (tmp_path / name for name in ("plain", "vault", "x.db"))
     plain.mkdir()
-    write_video(plain / "new.webm", photos[:3], "libvpx")
-    write_video(plain / "old.avi", photos[3:6], "mpeg4")
+    for name, codec, first in (("new.webm", "libvpx", 0), ("old.avi", "mpeg4", 3)):
+        shots = [(scene(first + number), SHOT_SECONDS) for number in range(3)]
+        write_clip(plain / name, held(*shots, rate=RATE), codec, rate=RATE)
     assert cli("encrypt", plain, "--key", age_key, "-o", vault).code == 0
     options = "--key", age_key, "--model", photo_run, "--no-ocr"
     assert cli("index", vault, *options, "-o", path).code == 0
@@ -79,6 +66,8 @@ def test_a_hit_plays_from_its_frame_and_the_strip_moves_the_player(open_last_sho
     player.evaluate("x => x.pause()")
     page.locator("#parts button").first.click()
     assert player.evaluate("x => x.currentTime") < SHOT_SECONDS
+    page.locator("#parts button").last.click()
+    expect(page.locator("#viewer-name")).to_have_text("new.webm")
     page.keyboard.press("Escape")
     expect(page.locator("#viewer")).to_be_hidden()
     assert player.get_attribute("src") is None

@@ -85,6 +85,10 @@ def test_every_view_works(launch, library_server, stack, photos, tmp_path):
     find("#close").click()
     find("#query").send_keys("zebra", Keys.ENTER)
     wait_for("#found", "1 photo found")
+    driver.refresh()
+    wait_for("#found", "1 photo found")
+    driver.back()
+    wait_for("#found", "4 photos")
 
     find("#captions-tab").click()
     (photo := tmp_path / "a.png").write_bytes(photos[0])

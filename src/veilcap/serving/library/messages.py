@@ -11,7 +11,7 @@ from veilcap.index.entries import Hit, as_blob
 from veilcap.metrics.checks import MAX_CAPTION_CHARACTERS
 
 MOST_FILES = 1000  # of one answer, and of one search
-_PART = re.compile(r"#(page|t)=[0-9.]+$")  # how the name of a later page or frame may end
+_PART = re.compile(r"#page=[0-9]+$")  # how the name of a later page or frame may end
 
 
 def as_json_text(name: str) -> str:
@@ -104,7 +104,8 @@ class Entry(BaseModel):
         name = whole_file.rpartition("/")[2]
         if name.lower().endswith(".age"):  # other ciphers' files are sent as they are
             name = plain_name(name)
-        names = {"file": as_json_text(hit.file), "original_name": as_json_text(name)}
+        file = hit.file if hit.time is None else whole_file  # a frame goes by its time
+        names = {"file": as_json_text(file), "original_name": as_json_text(name)}
         return cls(**asdict(hit) | names)
 
 
