@@ -12,6 +12,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from clips import scenes, write_clip
 from programs import offline, program
 
 import veilcap
@@ -84,6 +85,16 @@ def test_a_cluster_of_its_own_resumes_a_job_and_asks_nothing_of_the_network(
     # Looking up a name would go to port 53.
     loopback = ('127.0.0.1"', '"::1"')
     assert not [c for c in calls if "htons(53)" in c or not any(a in c for a in loopback)]
+
+
+def test_a_videos_scan_travels_between_workers(caption, photo_run, photos, ray_folder):
+    write_clip("photos/clip.mp4", scenes(2, 3, 2))
+    options = "photos", "--format", "vtt", "-m", photo_run
+    command = [sys.executable, "-m", "veilcap", "caption", "--ray", *options, "-o", "by-ray"]
+    result = run_offline(command, ray_folder)
+    assert result.returncode == 0, result.stderr
+    caption(*options, "-o", "here")
+    assert Path("by-ray/clip.mp4.vtt").read_text() == Path("here/clip.mp4.vtt").read_text()
 
 
 def test_workers_write_no_core_dump_and_have_the_real_home(ray_folder):
