@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -40,7 +41,7 @@ def connected(address: str) -> Iterator[None]:
         os.environ.setdefault("RAY_worker_niceness", "0")
         os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback, on Linux too
         # Or any user of this machine could run code in it, and read the key.
-        os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+        os.environ |= {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": _local_token()}
     import ray
 
     # Ray prints news of a lost node to standard output, where it would land among the captions.
@@ -61,6 +62,12 @@ def connected(address: str) -> Iterator[None]:
 def last_line(error: Exception) -> str:
     """Ray's errors hold whole tracebacks, which end in the cause."""
     return str(error).strip().rpartition("\n")[2].strip() or type(error).__name__
+
+
+@cache
+def _local_token() -> str:
+    """Ray keeps the first one that it has read, so a job's next pass must start with the same."""
+    return secrets.token_hex(32)
 
 
 def _knock(address: str) -> None:
