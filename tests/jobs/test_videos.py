@@ -109,6 +109,11 @@ def test_a_track_is_renewed_only_if_it_is_ours_and_its_video_has_changed(
     assert "other settings" in caption(*command, "--resume", "--beam", "7").err
 
 
+def test_a_track_of_version_1_is_known_as_ours():
+    data = (Path(__file__).parents[1] / "fixtures/track-v1/clip.mp4.vtt").read_bytes()
+    assert record_of(data.replace(b"\r\n", b"\n"))["settings"] == {"model": "fast-2"}
+
+
 def test_a_caption_stays_text_in_a_track(tmp_path):
     text = "<b>R&D</b> --> x\n\n00:09.000 --> 00:10.000\nNOTE"
     data = to_webvtt([Cue(3661.5, 3661.5, text, uncertain=True)], {"model": "a --> b"})

@@ -68,7 +68,7 @@ def _srgb(frame: av.VideoFrame, size: Sides) -> NDArray[np.uint8]:
 
 def _orientation(frame: av.VideoFrame) -> int:
     # `frame.side_data` would tie the frame into a cycle, and keep its memory until a collection.
-    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")
+    matrix = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
     if matrix is None:
         return 1
     a, b, _, c, d = struct.unpack_from("5i", bytes(matrix))
