@@ -51,10 +51,7 @@ def test_every_version_opens(tmp_path, monkeypatch, version, name, may_write):
 def test_an_upgraded_index_has_the_tables_of_a_new_one(tmp_path):
     def layout(opened):
         with closing(opened):
-            return opened.rows(
-                "SELECT s.name, c.name, c.type, c.dflt_value FROM sqlite_schema s "
-                "LEFT JOIN pragma_table_info(s.name) c ORDER BY s.name, c.cid"
-            )
+            return opened.rows("SELECT name, sql FROM sqlite_schema ORDER BY name")
 
     upgraded = Database(stored(1, "plain.db", tmp_path)[0], None)
     assert layout(upgraded) == layout(Database(tmp_path / "new.db", None, create=True))
@@ -142,6 +139,17 @@ def test_a_cut_index_says_how_to_rescue_it(cli, tmp_path, version, name):
     assert "Our cat" in cli("corrections", tmp_path / "new.db", *options).out
     assert file.read_bytes() == before
     assert (b"Our cat" in (tmp_path / "new.db").read_bytes()) == (key is None)
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("name", ["plain.db", "sealed.db"])
+def test_an_index_that_was_opened_can_be_rescued_wherever_it_is_cut(tmp_path, version, name):
+    """An upgrade must leave the whole schema in the first page."""
+    file, key = stored(version, name, tmp_path)
+    with veilcap.Index.open(file, key) as opened:
+        assert opened.database.rows("PRAGMA integrity_check") == [("ok",)]
+    os.truncate(file, PAGE)
+    assert veilcap.rescue_index(file, tmp_path / "new.db", key=key).may_lack_corrections
 
 
 @pytest.mark.parametrize("cut", [100, 2500, PAGE + 1000, 9000])

@@ -64,22 +64,14 @@ def copy_tables(
 def _upgrade_version_1(connection: Connection) -> None:
     """Corrections leave `pictures`, whose columns `former` and `weights` are unpacked."""
     run = connection.execute
-    run("DROP TABLE words")
-    run("DROP TRIGGER IF EXISTS traces_remain")
-    run("DROP INDEX IF EXISTS files_of_picture")
-    run("DROP INDEX IF EXISTS newest_first")
-    run("ALTER TABLE files RENAME TO earlier_files")
-    run("ALTER TABLE pictures ADD lineage INTEGER NOT NULL DEFAULT 0")
-    run("ALTER TABLE pictures ADD steps TEXT NOT NULL DEFAULT '{}'")
-    for statement in _schema():
-        run(re.sub(r"CREATE (VIRTUAL )?\w+", r"\g<0> IF NOT EXISTS", statement, count=1))
-
+    run("CREATE TEMP TABLE earlier_files AS SELECT * FROM files")
+    run("CREATE TEMP TABLE earlier AS SELECT id, weights, former, correction, away FROM pictures")
+    _replace_schema_of_version_1(connection)
     run(
         """INSERT INTO files (place, location, name, size, stamp, picture, page, taken)
         SELECT place, location, name, size, stamp, picture, page, taken
         FROM earlier_files JOIN pictures ON id = picture"""
     )
-    run("DROP TABLE earlier_files")
 
     # It knew its model by the name that was typed, which meant the second of each kind.
     run(
@@ -88,13 +80,14 @@ def _upgrade_version_1(connection: Connection) -> None:
     )
     # A null in a patch leaves its key out.
     run(
-        """UPDATE pictures SET lineage = id, steps = json_patch('{}', json_object(
+        """UPDATE pictures SET lineage = pictures.id, steps = json_patch('{}', json_object(
             'embedding', (SELECT value FROM facts WHERE name = 'space'),
             'thumbnail', '1', 'caption', weights,
-            'text', iif(text IS NULL, NULL, 'rapidocr-1')))"""
+            'text', iif(text IS NULL, NULL, 'rapidocr-1')))
+        FROM earlier WHERE earlier.id = pictures.id"""
     )
-    run("INSERT INTO corrections SELECT id, correction FROM pictures WHERE correction NOT NULL")
-    run("INSERT OR IGNORE INTO corrections SELECT id, NULL FROM pictures WHERE former GLOB '*!*'")
+    run("INSERT INTO corrections SELECT id, correction FROM earlier WHERE correction NOT NULL")
+    run("INSERT OR IGNORE INTO corrections SELECT id, NULL FROM earlier WHERE former GLOB '*!*'")
     run(
         """INSERT INTO corrected_files SELECT lineage, name, location
         FROM corrections JOIN files ON picture = lineage"""
@@ -102,16 +95,39 @@ def _upgrade_version_1(connection: Connection) -> None:
     # `away` was the place of a corrected picture on a disk that might be unmounted.
     run(
         "INSERT OR IGNORE INTO corrected_files "
-        "SELECT id, away, away FROM pictures WHERE away NOT NULL AND correction NOT NULL"
+        "SELECT id, away, away FROM earlier WHERE away NOT NULL AND correction NOT NULL"
     )
-    for id, content, former in run("SELECT id, content, former FROM pictures").fetchall():
+    query = "SELECT id, content, former FROM earlier JOIN pictures USING (id)"
+    for id, content, former in run(query).fetchall():
         add_hash(connection, id, Kind.CONTENT, content_hash(content))
         for separator, hash in re.findall(r"([ !])(\w+)", former):
             add_hash(connection, id, Kind.CAPTION if separator == " " else Kind.CORRECTION, hash)
+        update_words(connection, id)
+    run("DROP TABLE earlier")
+    run("DROP TABLE earlier_files")
+
+
+def _replace_schema_of_version_1(connection: Connection) -> None:
+    """The old one shrinks before the new one grows, so that it never outgrows the first page."""
+    run = connection.execute
+    run("DROP TABLE words")
+    run("DROP TABLE files")
+    run("DROP TRIGGER IF EXISTS traces_remain")
+    run("DROP INDEX IF EXISTS newest_first")
     for column in ("weights", "former", "correction", "away"):
         run(f"ALTER TABLE pictures DROP {column}")
-    for (id,) in run("SELECT id FROM pictures").fetchall():
-        update_words(connection, id)
+    run("ALTER TABLE pictures ADD lineage INTEGER NOT NULL DEFAULT 0")
+    run("ALTER TABLE pictures ADD steps TEXT NOT NULL DEFAULT '{}'")
+
+    # The tables that stay now have today's columns, but their statements still hold comments.
+    kept = {name for (name,) in run("SELECT name FROM sqlite_schema")}
+    statements = {re.split("[ (]", statement)[2]: statement for statement in _schema()}
+    run("PRAGMA writable_schema = ON")
+    for name in kept & statements.keys():
+        run("UPDATE sqlite_schema SET sql = ? WHERE name = ?", [statements.pop(name)[:-1], name])
+    run("PRAGMA writable_schema = RESET")
+    for statement in statements.values():
+        run(statement)
 
 
 def _schema() -> Iterator[str]:
