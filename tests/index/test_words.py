@@ -11,8 +11,11 @@ from PIL import Image
 
 import veilcap
 from veilcap.index import library
+from veilcap.index.looks import Looks
 from veilcap.index.words import update_words
+from veilcap.media.xmp import Packet, Property, new_property
 
+PEOPLE = Property("ext", "http://iptc.org/std/Iptc4xmpExt/2008-02-29/", "PersonInImage", "Bag")
 LETTER = """The tenant shall pay for the refur-
 bishment of the well-
 known cellar, says O'Brien by e-mail.
@@ -176,3 +179,49 @@ def test_of_equal_matches_the_text_with_the_typed_spelling_comes_first(opened):
         set_text(opened, first, "Total due\nby Cash")
         set_text(opened, second, "Total due\nby CASH")
         assert files(opened.search("Total Cash")) == [first, second]
+
+
+def test_a_code_or_a_number_matches_only_as_a_whole(opened):
+    set_text(
+        opened, "a.png", "London SW1A 2AA, car ABS 123\nRs.1,249.00 and 12,500\n06 12 34 56 78"
+    )
+    for query in ("SW1A 2AA", "sw1a2aa", "ABS-123", "1249", "1,249.00", "12 500"):
+        assert files(opened.search(query)) == ["a.png"], query
+    for query in ("0612345678", "06 12 34 56 78", "06.12.34.56.78", "ABS 123 SW1A"):
+        assert files(opened.search(query)) == ["a.png"], query
+    for query in ("SW1A 1AA", "XYZ 123", "AB-123", "249.00", "500", "06 12 78 34 56"):
+        assert opened.search(query) == [], query
+
+
+def test_a_name_matches_only_as_it_is(index, correct, found, monkeypatch):
+    listed = {"a": ["Anna Manning"], "b": ["Anna Jones", "Bob Manning"]}
+    for name, people in listed.items():
+        packet = Packet(b"", "")
+        packet.put({PEOPLE.key: new_property(PEOPLE, people)})
+        Path(f"photos/{name}.xmp").write_bytes(packet.to_bytes())
+    index()
+    correct({"trip/c.png": "A man and a Harding", "trip/é d.png": "Manning, Anna works hard"})
+    expected = {
+        "Manning": {"a.png", "b.png", "trip/é d.png"},
+        "anna manning": {"a.png", "trip/é d.png"},
+        "Anna Manning's": {"a.png", "trip/é d.png"},
+        "Anna Bob": {"b.png"},
+        "Jones's": {"b.png"},
+    }
+    assert {query: set(found(query)) for query in expected} == expected
+
+    monkeypatch.setattr(Looks, "is_name", lambda *_: True)
+    assert found("harding") == ["trip/c.png"]
+    with veilcap.Index.open("x.db") as opened:
+        [hit] = opened.search("Bob")
+        opened.database.rows("UPDATE pictures SET caption = 'A brown dog' WHERE id = ?", hit.id)
+        set_text(opened, "b.png", "")
+        assert (files(opened.search("brown dog")), opened.search("Bob Brown")) == (["b.png"], [])
+
+
+def test_words_that_a_files_name_joins(index, found):
+    shutil.copy("photos/a.png", "photos/TomQuist_MacDonald.png")
+    index()
+    for query in ("tom quist", "Quist", "tomquist", "macdonald"):
+        assert found(query) == ["TomQuist_MacDonald.png"], query
+    assert found("donald") == []

@@ -27,7 +27,7 @@ from veilcap.index.entries import (
 )
 from veilcap.index.looks import Looks, with_rivals
 from veilcap.index.originals import Originals
-from veilcap.index.query import Kind, Term, parse
+from veilcap.index.query import Kind, Term, as_name, parse
 from veilcap.index.ranking import NO_COSINES, Ranked, Ranking, each_once
 from veilcap.index.vectors import Floats, Vectors, unpack
 from veilcap.index.word_search import WordSearch
@@ -292,16 +292,8 @@ class Index:
         return list(map(Hit.of, self.database.rows(f"{query} LIMIT ? OFFSET ?", *values, *window)))
 
     def _terms(self, query: str) -> list[Term]:
-        """A word with a capital is a name if the index knows such a person: Rose, but not rose."""
-        terms = parse(query)
         with self.database.reading() as connection:
-            search = WordSearch(connection)
-            return [
-                term._replace(kind=Kind.NAME)
-                if term.kind is Kind.WORD and term.text[0].isupper() and search.names_someone(term)
-                else term
-                for term in terms
-            ]
+            return WordSearch(connection).with_names(parse(query))
 
     def _find(
         self, ranking: Ranking, query: str, terms: list[Term], like: "Inputs | int | None"
@@ -321,7 +313,10 @@ class Index:
         with self._vectors.reading_new():  # the first query also loads the model
             embedding = self._embed_text(query)
         cosines = self._vectors.cosines(embedding)
-        least = self._looks.least_cosine(query, embedding, cosines, FITS)
+        if self._looks.is_name(query, embedding):
+            names = [as_name(x.text) if x.kind is Kind.WORD else x for x in terms]
+            return ranking.by_words(names, cosines)
+        least = self._looks.least_cosine(cosines, FITS)
         return chain(ranking.by_words(terms, cosines), ranking.by_meaning(terms, cosines, least))
 
 

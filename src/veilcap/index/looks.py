@@ -29,19 +29,20 @@ class Looks:
     def __init__(self, database: Database, embedder: Embedder) -> None:
         self._database, self._embedder = database, embedder
 
-    def least_cosine(self, query: str, embedding: Floats, cosines: Cosines, fits: float) -> float:
+    def least_cosine(self, cosines: Cosines, fits: float) -> float:
         """That a hit by meaning needs: about `fits`, or infinity if none is to be listed."""
         if self._name_weights is None:
             return with_rivals(cosines, fits)
-        if self._is_name(query, embedding, self._name_weights) or not self._is_shown(cosines):
+        if not self._is_shown(cosines):
             return math.inf
         return min(fits, float(cosines.values.max()) - _RIVAL)
 
-    @staticmethod
-    def _is_name(query: str, embedding: Floats, weights: Floats) -> bool:
+    def is_name(self, query: str, embedding: Floats) -> bool:
         """A name fits any portrait a little, so it would list strangers."""
-        is_short = len(query.split()) <= _MOST_WORDS_OF_A_NAME
-        return is_short and bool(embedding @ weights[:-1] + weights[-1] > 0)
+        weights = self._name_weights
+        if weights is None or len(query.split()) > _MOST_WORDS_OF_A_NAME:
+            return False
+        return bool(embedding @ weights[:-1] + weights[-1] > 0)
 
     def _is_shown(self, cosines: Cosines) -> bool:
         """A cello fits "violin" well, but "cello" far better, and so needs a higher cosine."""

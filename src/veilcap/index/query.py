@@ -1,7 +1,7 @@
 """Reading a query. Quotation marks make a phrase, and all else is text, which FTS5 gets quoted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
@@ -14,6 +14,7 @@ _STOP_WORDS |= {"in", "is", "of", "on", "the", "to", "with"}
 # The quotation marks of most languages. After a digit, a mark stands for inches and opens nothing.
 _QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb\u300c\u300d\uff02'
 _PHRASE = re.compile(rf"(?<![0-9])[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]")
+_POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b", re.I)
 _YEAR = re.compile(r"(18|19|20)\d\d")
 _NUMBER_THAT_DESCRIBES = re.compile(r"\d+ (st|nd|rd|th|s)|\d\d? [a-z]{3,}( [a-z]+)*")  # 2-year-old
 _ADDRESS_OR_FILE_NAME = re.compile(
@@ -32,8 +33,22 @@ class Kind(Enum):
 class Term(NamedTuple):
     text: str  # as it was typed
     kind: Kind
-    exact: str  # an expression for FTS5
-    forgiving: str  # the same, but it also matches what OCR may have made of a code
+    spellings: tuple[str, ...]  # runs of tokens, of which a file must hold one
+    misreadings: tuple[str, ...] = ()  # what OCR may have made of a code
+
+    @property
+    def exact(self) -> str:
+        """An expression for FTS5."""
+        return _any_of(self.spellings)
+
+    @property
+    def forgiving(self) -> str:
+        return _any_of(self.spellings + self.misreadings)
+
+    @property
+    def is_literal(self) -> bool:
+        """Only a word has other forms. Manning is no form of "man", nor ABS-12 of AB-12."""
+        return self.kind is not Kind.WORD and any(map(str.isalpha, self.text))
 
 
 def parse(query: str) -> list[Term]:
@@ -49,37 +64,59 @@ def parse(query: str) -> list[Term]:
     return list(dict.fromkeys(terms))[:_MOST_TERMS]
 
 
-def spellings(text: str) -> list[str]:
-    return list(dict.fromkeys([tokens(text), tokens(closed_up(text))]))
-
-
 def as_phrase(text: str) -> str:
-    return _any_of(spellings(text))
+    return _any_of(_spellings(text))
+
+
+def as_name(text: str) -> Term:
+    """Without the 's of "Anna's". Two words also match in the order of "Smith, Anna"."""
+    words = _POSSESSIVE.sub("", text).split()
+    orders = " ".join(words), " ".join(reversed(words))
+    return Term(text, Kind.NAME, tuple(x for order in orders for x in _spellings(order)))
+
+
+def _spellings(text: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys([tokens(text), tokens(closed_up(text))]))
 
 
 def _unquoted(text: str) -> Iterator[Term]:
     words = [word for word in text.split() if tokens(word)][:_MOST_TERMS]
     for are_groups, run in groupby(words, _may_be_group):
         found = list(run)
-        terms = [_term(x, _kind_of(x)) for x in found if tokens(x) not in _STOP_WORDS]
-        if are_groups and len(terms) > 1 and _kind_of("".join(found)) is Kind.CODE:
-            yield from _grouped_code(found, terms)
+        if are_groups and _is_grouped_code(found):
+            yield from _grouped_code(found)
         else:
-            yield from terms
+            yield from (_term(x, _kind_of(x)) for x in found if tokens(x) not in _STOP_WORDS)
 
 
 def _may_be_group(word: str) -> bool:
-    return any(map(str.isdigit, word)) or (word.isupper() and len(word) <= 4)
+    return _has_digit(word) or (word.isupper() and len(word) <= 4)
 
 
-def _grouped_code(words: list[str], terms: list[Term]) -> Iterator[Term]:
-    """020 7946 0958 may be one number, which the file groups in another way, or three."""
-    whole = _term(" ".join(words), Kind.CODE)
-    for term in terms:
+def _is_grouped_code(groups: list[str]) -> bool:
+    """As SW1A 1AA is. "NYC 2019" is a word and a year."""
+    has_number = any(_has_digit(x) and _kind_of(x) is not Kind.YEAR for x in groups)
+    return len(groups) > 1 and has_number and _kind_of("".join(groups)) is Kind.CODE
+
+
+def _grouped_code(groups: list[str]) -> Iterator[Term]:
+    """4821 7730 may be one number, which the file groups in another way, or two."""
+    numbers = [x.strip("+()") for x in groups if _has_digit(x)]
+    if len(numbers) > 2 and all(map(str.isalnum, numbers)) and min(map(len, numbers)) < 4:
+        # Any receipt holds 06, 12 and 34 somewhere, so such groups count only side by side.
+        start = next(place for place, group in enumerate(groups) if _has_digit(group))
+        end = max(place for place, group in enumerate(groups) if _has_digit(group)) + 1
+        groups = [*groups[:start], " ".join(groups[start:end]), *groups[end:]]
+    whole = _term(" ".join(groups), Kind.CODE)
+    for term in (_term(x, Kind.CODE) for x in groups if tokens(x) not in _STOP_WORDS):
         yield term._replace(
-            exact=f"({term.exact} OR {whole.exact})",
-            forgiving=f"({term.forgiving} OR {whole.forgiving})",
+            spellings=term.spellings + whole.spellings,
+            misreadings=term.misreadings + whole.misreadings,
         )
+
+
+def _has_digit(word: str) -> bool:
+    return any(map(str.isdigit, word))
 
 
 def _kind_of(word: str) -> Kind:
@@ -95,17 +132,15 @@ def _kind_of(word: str) -> Kind:
 
 
 def _term(text: str, kind: Kind) -> Term:
-    exact = spellings(text)
-    if kind is not Kind.CODE:
-        return Term(text, kind, _any_of(exact), _any_of(exact))
+    spellings = _spellings(text)
     whole, misread = code_token(text, forgiving=False), code_token(text, forgiving=True)
-    if whole is None or misread is None:
-        return Term(text, kind, _any_of(exact), _any_of(exact))
+    if kind is not Kind.CODE or whole is None or misread is None:
+        return Term(text, kind, spellings)
     if len(whole) > 6:  # as 02079460958, which OCR may have joined to the word before
-        exact.append(tokens(whole))
-    return Term(text, kind, _any_of([*exact, whole]), _any_of([*exact, whole, misread]))
+        spellings += (tokens(whole),)
+    return Term(text, kind, (*spellings, whole), (misread,))
 
 
-def _any_of(phrases: list[str]) -> str:
+def _any_of(phrases: Iterable[str]) -> str:
     """Tokens hold no quotation mark, so none of them can be read as syntax."""
     return "(" + " OR ".join(f'"{phrase}"' for phrase in dict.fromkeys(phrases)) + ")"

@@ -29,9 +29,10 @@ LINE_BREAK_HYPHENS = "-\u00ad\u2010\u2011\u00ac"
 _BROKEN_WORD = re.compile(rf"(?<=\w)[{LINE_BREAK_HYPHENS}] *\n *(\w+)")
 _WITHIN_WORD = re.compile(r"(?<=[^\W\d_])[-\u2010\u2011'\u2019.](?=[^\W\d_])")
 # As in 1,249.00, 1.249,00, 1 249 and India's 1,24,900.
-_THOUSANDS = re.compile(
-    r"(?<![\d.,])[1-9]\d{0,2}(?:,\d\d(?=(?:,\d\d){0,5},\d{3})|[,.'\u2019 \u00a0\u202f]\d{3}(?!\d))+"
-)
+_GROUPED = r"(?<!\d)(?<!\d[.,])[1-9]\d{0,2}(?:,\d\d(?=(?:,\d\d){0,5},\d{3})|[%s]\d{3}(?!\d))+"
+_THOUSANDS = re.compile(_GROUPED % ",.'\u2019")
+_SPACED_THOUSANDS = re.compile(_GROUPED % " \u00a0\u202f")  # or two numbers side by side
+_CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?<!Mac)(?=[A-Z][a-z])")
 
 _GROUP = re.compile(r"[a-z0-9]+")
 # 12.50 is not 1250, and no part of a code.
@@ -93,17 +94,27 @@ def folder_key(path: bytes) -> str:
 
 def tokens(text: str) -> str:
     """Folded words with one space between them. Numbers stand apart: OCR joins them to words."""
-    return " ".join(_NUMBER.sub(r" \g<0> ", fold(text).translate(_SPACED)).split())
+    folded = _THOUSANDS.sub(_digits_of, fold(text))  # so that 249.00 is no part of 1,249.00
+    return " ".join(_NUMBER.sub(r" \g<0> ", folded.translate(_SPACED)).split())
 
 
 def closed_up(text: str) -> str:
-    """The other way to type it: refurbishment, email, OBrien, Mueller and 1249.00.
+    """The other way to type it: refurbishment, email, OBrien, Mueller, and 1249 for 1 249.
 
     It has as many lines as `text`. A word that was broken ends the first of its two.
     """
     text = unicodedata.normalize("NFC", text).translate(_UMLAUTS)
     text = _WITHIN_WORD.sub("", _BROKEN_WORD.sub(r"\1\n", text))
-    return _THOUSANDS.sub(lambda number: re.sub(r"\D", "", number[0]), text)
+    return _SPACED_THOUSANDS.sub(_digits_of, text)
+
+
+def opened_up(name: str) -> str:
+    """People join the words of a file's name, as in AnnaSmith.jpg."""
+    return _CAMEL_CASE.sub(" ", name)
+
+
+def _digits_of(number: re.Match[str]) -> str:
+    return re.sub(r"\D", "", number[0])
 
 
 def code_token(text: str, forgiving: bool) -> str | None:

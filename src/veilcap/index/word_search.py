@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.index.connections import Connection
-from veilcap.index.query import Kind, Term, as_phrase, spellings
+from veilcap.index.query import Kind, Term, as_name, as_phrase
 from veilcap.index.words import NUMBER_BITS, PAGED, Texts
 
 Keys = NDArray[np.int64]  # of rows of `words`
@@ -55,9 +55,12 @@ class WordSearch:
         """The rows that hold them all; and one page of a document that has them on several."""
         if not terms:
             return np.zeros(0, np.int64)
-        found = self._find(" AND ".join(term.forgiving for term in terms), terms)
+        every_term = " AND ".join(term.forgiving for term in terms)
         if len(terms) == 1:
-            return found
+            return self._find(every_term, terms)
+        if all(term.kind is Kind.NAME for term in terms):  # Anna with a brown dog is not Anna Brown
+            every_term = f"{_WRITTEN_OR_VISIBLE}: ({every_term}) OR model: ({every_term})"
+        found = self._find(every_term, terms)
         return np.concatenate([found, np.array(self._spread_over_pages(terms), np.int64)])
 
     def rare_terms(self, terms: Sequence[Term]) -> dict[int, float]:
@@ -69,9 +72,30 @@ class WordSearch:
                 gains[picture] += _RARE_TERMS / len(terms)
         return gains
 
-    def names_someone(self, term: Term) -> bool:
-        """Whether it is part of the name of a person whom some file's metadata lists."""
-        return len(self._find(f"people: {term.exact}", most=1)) > 0
+    def with_names(self, terms: Sequence[Term]) -> list[Term]:
+        """Words become names where some file's metadata lists such a person.
+
+        One word needs a capital for that: Rose, but not rose. Two words of one person's name become
+        one term, since Anna Jones beside Bob Smith is not Anna Smith.
+        """
+        found: list[Term] = []
+        rest = list(terms)
+        while rest:
+            term = rest.pop(0)
+            if term.kind is Kind.WORD:
+                is_pair = bool(rest) and rest[0].kind is Kind.WORD
+                if is_pair and self._is_listed(both := as_name(f"{term.text} {rest[0].text}")):
+                    term = both
+                    del rest[0]
+                elif term.text[0].isupper() and self._is_listed(name := as_name(term.text)):
+                    term = name
+            found.append(term)
+        return found
+
+    def _is_listed(self, name: Term) -> bool:
+        condition, values = _unstemmed([name], ["people"])
+        query = f"SELECT 1 FROM words WHERE words MATCH ? AND {condition} LIMIT 1"
+        return bool(self._connection.execute(query, [f"people: {name.exact}", *values]).fetchall())
 
     def _gains(self, terms: Sequence[Term], keys: Keys) -> NDArray[np.float64]:
         def matching(expression: str) -> NDArray[np.bool_]:
@@ -126,17 +150,19 @@ class WordSearch:
         return np.array(rows.fetchall(), np.int64).reshape(-1)
 
 
-def _unstemmed(terms: Sequence[Term]) -> tuple[str, list[str]]:
-    """A condition that the phrases are there word for word. FTS5 compares only their stems."""
-    joined = " || ' | ' || ".join(f"words.{column}" for column in Texts._fields)
+def _unstemmed(
+    terms: Sequence[Term], columns: Sequence[str] = Texts._fields
+) -> tuple[str, list[str]]:
+    """A condition that the literal terms are there as they are. FTS5 compares only their stems."""
+    joined = " || ' | ' || ".join(f"words.{column}" for column in columns)
     text = f"' ' || {joined} || ' '"
     for character in (10, 12):  # the ends of lines and of spellings
         text = f"replace({text}, char({character}), ' ')"
     text = f"replace(replace({text}, '  ', ' '), '  ', ' ')"  # of lines that have no word
     conditions, values = ["1"], []
     for term in terms:
-        if term.kind is Kind.PHRASE:
-            phrases = [f" {spelling} " for spelling in spellings(term.text)]
+        if term.is_literal:
+            phrases = [f" {x} " for x in dict.fromkeys(term.spellings + term.misreadings)]
             conditions.append(f"({' OR '.join([f'instr({text}, ?)'] * len(phrases))})")
             values += phrases
     return " AND ".join(conditions), values

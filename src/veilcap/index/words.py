@@ -11,7 +11,14 @@ from typing import NamedTuple
 
 from veilcap.index.connections import Connection
 from veilcap.index.entries import COLUMNS, FILES, Hit
-from veilcap.index.spelling import BARRIER, LINE_BREAK_HYPHENS, closed_up, code_tokens, tokens
+from veilcap.index.spelling import (
+    BARRIER,
+    LINE_BREAK_HYPHENS,
+    closed_up,
+    code_tokens,
+    opened_up,
+    tokens,
+)
 
 # A row's key is its picture's id, followed by this many bits for its file's number. A search
 # thus learns both without a look at `files`. The trigger in schema.sql relies on it too.
@@ -101,20 +108,20 @@ def _update(connection: Connection, which: str, value: object) -> None:
     insert = f"REPLACE INTO words (rowid, {TEXT_COLUMNS}, paged) VALUES (?, ?, ?, ?, ?, ?, ?)"
     for number, *row in connection.execute(query, [value]).fetchall():
         hit = Hit.of(row)
-        columns = [
-            _spelled(texts, is_ocr=name == "visible")
-            for name, texts in Texts.of(hit)._asdict().items()
-        ]
+        columns = [_spelled(name, texts) for name, texts in Texts.of(hit)._asdict().items()]
         # Pages make one text. Words of a video's different shots do not belong together.
         paged = "" if hit.page is None else PAGED
         connection.execute(insert, [hit.id << NUMBER_BITS | number, *columns, paged])
 
 
-def _spelled(texts: list[str], is_ocr: bool) -> str:
+def _spelled(column: str, texts: list[str]) -> str:
     """As it is written, then closed up if that differs, and then its codes."""
     texts = ["\n".join(lines) for lines in map(_lines, texts) if lines]
     spellings = [_line_for_line(texts), _line_for_line(map(closed_up, texts))]
-    codes = [" ".join(code_tokens(line, is_ocr)) for text in texts for line in text.split("\n")]
+    if column == "name":
+        spellings.append(_line_for_line(map(opened_up, texts)))
+    lines = [line for text in texts for line in text.split("\n")]
+    codes = [" ".join(code_tokens(line, forgiving=column == "visible")) for line in lines]
     if any(codes):
         spellings.append("\n".join(codes))
     return _NEXT_SPELLING.join(dict.fromkeys(spellings))
