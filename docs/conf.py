@@ -19,9 +19,11 @@ include_patterns = ["README.md", "CHANGELOG.md", "*/README.md", "docs/**.md"]
 exclude_patterns = [".*", "build", "runs", "src", "tests"]
 
 myst_heading_anchors = 4
+smartquotes = False  # they would turn --flag into a dash
 highlight_language = "none"
 default_role = "code"  # docstrings mark code with single backticks
 autodoc_typehints = "description"
+autodoc_class_signature = "separated"  # most constructors are private
 autodoc_member_order = "bysource"
 toc_object_entries_show_parents = "hide"
 

@@ -73,8 +73,9 @@ def test_each_command_has_a_twin_that_takes_its_options(command):
 def test_public_names_are_documented_and_hide_no_module(package):
     modules = {path.stem for path in Path(package.__file__).parent.iterdir()}
     assert modules.isdisjoint(package.__all__)
-    documented = set(re.findall(r"`(?:private\.)?(\w+)", API))
-    assert set(package.__all__) - documented == set()
+    # The manual shows these docstrings. A dataclass that has none gets its signature as one.
+    docstrings = {name: getattr(package, name).__doc__ for name in package.__all__}
+    assert [name for name, x in docstrings.items() if not x or x.startswith(f"{name}(")] == []
 
 
 def test_importing_veilcap_imports_no_work():

@@ -19,10 +19,10 @@ class LensReport:
     """A lens, and what it was learned from."""
 
     lens: Lens
-    ciphertexts: int  # how many were used
-    misfit: float | None  # lower is better
-    from_arrays: bool  # the inputs were .npy or .mat arrays, and not ciphertext files
-    errors: dict[str, str]  # why an input could not be read, by its name
+    ciphertexts: int  #: how many were used
+    misfit: float | None  #: lower is better
+    from_arrays: bool  #: the inputs were .npy or .mat arrays, and not ciphertext files
+    errors: dict[str, str]  #: why an input could not be read, by its name
 
 
 def write_lens(

@@ -22,11 +22,11 @@ class Evaluation:
     """A model's scores on one split, with the captions that earned them."""
 
     scores: Scores
-    captions: dict[str, str]  # by example id
+    captions: dict[str, str]  #: by example id
     confidences: dict[str, float]
-    skipped: dict[str, str]
-    controls: dict[str, Scores]
-    best_sentence: str | None
+    skipped: dict[str, str]  #: photos that could not be used, with the reasons
+    controls: dict[str, Scores]  #: if they were asked for
+    best_sentence: str | None  #: the caption of the control that gives all photos the same one
 
     def to_json(self, intervals: bool = False) -> dict[str, Any]:
         result = self.scores.to_json(intervals) | {"skipped": self.skipped}

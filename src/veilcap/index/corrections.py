@@ -22,16 +22,16 @@ class Version(NamedTuple):
     """An earlier correction."""
 
     caption: str
-    replaced: str  # when it was replaced or cleared, as in 2024-05-17T14:03:00Z
+    replaced: str  #: when it was replaced or cleared, as in 2024-05-17T14:03:00Z
 
 
 class Corrected(NamedTuple):
     """All that people have written for one picture."""
 
     file: str
-    caption: str | None  # None if the model's caption was given back
-    earlier: list[Version]  # newest first
-    gone: bool  # no file in the index holds the picture
+    caption: str | None  #: None if the model's caption was given back
+    earlier: list[Version]  #: newest first
+    gone: bool  #: no file in the index holds the picture
 
 
 class Kept(NamedTuple):

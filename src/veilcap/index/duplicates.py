@@ -32,7 +32,7 @@ class Duplicates:
     """Files that show one picture. The one with the most pixels comes first."""
 
     files: tuple[str, ...]
-    identical: bool  # byte for byte, after decryption
+    identical: bool  #: byte for byte, after decryption
 
 
 class _File(NamedTuple):

@@ -28,31 +28,33 @@ _IN_LIKE_FOLDER = "(instr(folder_key(name), ?) OR instr(folder_key(location), ?)
 
 @dataclass(frozen=True)
 class Hit:
+    """One picture that a search found, with all that the index knows of it."""
+
     file: str
-    caption: str | None  # a person's if there is one, else the model's; None until it is written
-    score: float | None  # higher fits better; None where nothing was asked
-    id: int  # of the picture, which copies of a file share
-    edited: bool  # a person wrote the caption
+    caption: str | None  #: a person's if there is one, else the model's; None until it is written
+    score: float | None  #: higher fits better; None where nothing was asked
+    id: int  #: of the picture, which copies of a file share
+    edited: bool  #: a person wrote the caption
     uncertain: bool
     model_caption: str | None
-    confidence: float | None  # of the model in its caption
+    confidence: float | None  #: of the model in its caption
     model: str | None
-    text: str | None  # the visible text
-    taken: str | None  # 2024, 2024-05, 2024-05-17 or 2024-05-17T14:03:00
-    content: str  # the SHA-256 of its plain file, with the page's number after the first
-    path: str = ""  # of the whole file, as `decrypt` and `caption` take it from any folder
-    matched: str | None = None  # "words" or "meaning"; None where nothing was asked
-    snippet: str | None = None  # the line that holds the words
-    page: int | None = None  # in a document of several
-    time: float | None = None  # seconds into a video
-    description: str | None = None  # this and the next four are from its metadata
+    text: str | None  #: the visible text
+    taken: str | None  #: 2024, 2024-05, 2024-05-17 or 2024-05-17T14:03:00
+    content: str  #: the SHA-256 of its plain file, with the page's number after the first
+    path: str = ""  #: of the whole file, as `decrypt` and `caption` take it from any folder
+    matched: str | None = None  #: "words" or "meaning"; None where nothing was asked
+    snippet: str | None = None  #: the line that holds the words
+    page: int | None = None  #: in a document of several
+    time: float | None = None  #: seconds into a video
+    description: str | None = None  #: this and the next four are from its metadata
     title: str | None = None
     people: tuple[str, ...] = ()
     rating: int | None = None
     place: str | None = None
-    keywords: tuple[str, ...] = ()  # people's own, and then `model_keywords`
+    keywords: tuple[str, ...] = ()  #: people's own, and then `model_keywords`
     model_keywords: tuple[str, ...] = ()
-    is_first: bool = True  # False for a later page or frame
+    is_first: bool = True  #: False for a later page or frame
 
     @classmethod
     def of(

@@ -37,7 +37,7 @@ class Rescued(NamedTuple):
 
     pictures: int
     corrections: int
-    damaged: list[str]  # the tables that could not be read whole
+    damaged: list[str]  #: the tables that could not be read whole
 
     @property
     def may_lack_corrections(self) -> bool:

@@ -91,10 +91,10 @@ class Report:
     """What a job did. Each input that failed has a message in `errors`."""
 
     written: int = 0
-    skipped: int = 0  # finished by an earlier run
-    left_out: int = 0  # on purpose
+    skipped: int = 0  #: finished by an earlier run
+    left_out: int = 0  #: on purpose
     errors: list[str] = field(default_factory=list)
-    kept_words: bool = False  # some input failed only because it had alt text
+    kept_words: bool = False  #: some input failed only because it had alt text
 
     @property
     def is_empty(self) -> bool:

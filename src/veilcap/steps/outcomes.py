@@ -15,12 +15,12 @@ class Caption:
 
     file: str
     caption: str | None = None
-    confidence: float | None = None  # the geometric mean of the tokens' probabilities
+    confidence: float | None = None  #: the geometric mean of the tokens' probabilities
     error: str | None = None
-    uncertain: bool = False  # a check found that the caption may not fit the picture
-    text: str | None = None  # the words that OCR read, if it was asked for
-    edited: bool = False  # a person wrote it, in an index
-    keywords: tuple[str, ...] | None = None  # if they were asked for
+    uncertain: bool = False  #: a check found that the caption may not fit the picture
+    text: str | None = None  #: the words that OCR read, if it was asked for
+    edited: bool = False  #: a person wrote it, in an index
+    keywords: tuple[str, ...] | None = None  #: if they were asked for
 
 
 class CaptionResult(NamedTuple):

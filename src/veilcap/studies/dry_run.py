@@ -21,7 +21,7 @@ class RowEstimate:
 
     label: str
     seed: int
-    seconds: float | None  # None if its result is there already
+    seconds: float | None  #: None if its result is there already
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class StudyEstimate:
     """What is left of a study, and roughly how long it takes if no features are cached."""
 
     rows: list[RowEstimate]
-    trainings: int  # still to do; several rows may score the same trained model
+    trainings: int  #: still to do; several rows may score the same trained model
     device: str
 
     @property

@@ -44,10 +44,10 @@ class Run:
 
     folder: Path
     best_epoch: int
-    dev: dict[str, float]  # the best epoch's scores
-    log: list[dict[str, Any]]  # one entry for each epoch
-    skipped: dict[str, str]  # photos that could not be used, with the reasons
-    agreement: Agreement | None = None  # with the teacher, if there was one
+    dev: dict[str, float]  #: the best epoch's scores
+    log: list[dict[str, Any]]  #: one entry for each epoch
+    skipped: dict[str, str]  #: photos that could not be used, with the reasons
+    agreement: Agreement | None = None  #: with the teacher, if there was one
 
 
 class RunSummary(Settings):

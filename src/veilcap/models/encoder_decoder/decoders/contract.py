@@ -24,28 +24,34 @@ class DecoderSettings(Settings):
 
 @dataclass(frozen=True)
 class Sizes:
+    """The sizes that a decoder's layers must fit."""
+
     vocabulary: int
-    pooled: int  # channels of `Features.pooled`
-    grid: int  # channels of `Features.grid`
+    pooled: int  #: channels of `Features.pooled`
+    grid: int  #: channels of `Features.grid`
 
 
 @dataclass(frozen=True)
 class State:
     """What a decoder remembers between steps. The caller owns it, and nothing changes it."""
 
-    rows: dict[str, Tensor]  # each (photos, rows, ...)
-    shared: dict[str, Tensor] = field(default_factory=dict)  # each (photos, ...)
+    rows: dict[str, Tensor]  #: each (photos, rows, ...)
+    shared: dict[str, Tensor] = field(default_factory=dict)  #: each (photos, ...)
 
 
 class Step(NamedTuple):
-    logits: Tensor  # (photos, rows, vocabulary), for the next token
+    """What `Decoder.step` returns."""
+
+    logits: Tensor  #: (photos, rows, vocabulary), for the next token
     state: State
-    attention: Tensor | None = None  # (photos, rows, cells)
+    attention: Tensor | None = None  #: (photos, rows, cells)
 
 
 class Prediction(NamedTuple):
-    logits: Tensor  # (real tokens, vocabulary), in the order of `tokens[mask]`
-    penalty: Tensor | float = 0.0  # added to the loss
+    """What `Decoder.forward` returns."""
+
+    logits: Tensor  #: (real tokens, vocabulary), in the order of `tokens[mask]`
+    penalty: Tensor | float = 0.0  #: added to the loss
 
 
 class Decoder(nn.Module, ABC):
