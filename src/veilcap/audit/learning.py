@@ -82,7 +82,10 @@ def learn_from_sources(
     if not specimens:
         raise VeilcapError("no ciphertext could be read")
     if whole := next((x for x in specimens if x.regions is not None or not x.is_field), None):
-        raise VeilcapError(f"{whole.name}: is not DRPE all over. `veilcap audit` takes it.")
+        raise VeilcapError(
+            f"{whole.name}: is not a whole picture encrypted with DRPE, which a lens needs. "
+            "Run `veilcap audit` on it instead."
+        )
     if photos and (stacked := next((x for x in specimens if x.part), None)):
         raise VeilcapError(
             f"{stacked.file}: holds several ciphertexts, and --plain pairs a photo with a file. "

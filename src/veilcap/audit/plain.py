@@ -31,8 +31,8 @@ def photos_of(sources: Sequence[Source], plain: StrPath) -> dict[str, Source]:
         example = sources[0].name if sources else "a/b.jpg.drpe"
         photo = PurePosixPath(stem_of(example))
         raise VeilcapError(
-            f"{plain}: holds the photo of none of the ciphertexts. "
-            f"That of {example} would be {photo}{'' if photo.suffix else '.png'}."
+            f"{plain}: no photo in it has the name of a ciphertext. For example, the photo of "
+            f"{example} should be {photo}{'' if photo.suffix else '.png'}."
         )
     return pairs
 

@@ -138,12 +138,15 @@ def audit_sources(
     sample = Sample(open_to_attack, arrays_transform, known)
     if key and not any(x.key_id == key.id or (not x.cipher and known) for x in sample.groups):
         raise VeilcapError(
-            "--key: made none of these ciphertexts. For files that name no key, give --plain too."
+            "--key: this key made none of these ciphertexts. If the files do not name their key, "
+            "as pictures and arrays do not, give --plain too."
         )
     sealed = examine_sealed(list(filter(is_sealed, sources)), scope.limit, sample.errors)
     findings = _examine_all(sample, scope, known, key)
     if key and not any(x.entry["sensitivity"] or x.group.key_id == key.id for x in findings):
-        raise VeilcapError("--key: does not make these ciphertexts from the photos in --plain")
+        raise VeilcapError(
+            "--key: this key does not make these ciphertexts from the photos in --plain"
+        )
     if not (findings or sealed):
         raise VeilcapError("no ciphertext could be read")
     recovered = [x for finding in findings for x in finding.exhibits if "recovered" in x.views]

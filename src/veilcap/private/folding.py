@@ -53,7 +53,7 @@ def fold(stored: StoredModel) -> Prepared:
     except _ShapeError as error:
         raise VeilcapError(
             f"{stored.name}: cannot run on shares, because {error}. The private mode takes a plain "
-            "ResNet on photos with a one-block `conv` decoder, as the recipe `private` trains."
+            "ResNet on photos with a one-block `conv` decoder, as the recipe `private-2` trains."
         ) from None
     description, search = stored.description, stored.description.search
     # Servers whose numbers differ in one bit would compute noise, so the digest covers them all.

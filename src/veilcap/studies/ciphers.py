@@ -48,7 +48,7 @@ def broken(sealing: InputPipeline, training: Sequence[Example], size: int) -> In
     if isinstance(sealing.regions, Centre):
         [box] = patches(sealing.regions.mask(b"", (size, size)))
     elif sealing.regions:
-        raise VeilcapError("the attacks take regions of one size, and a file's are of many")
+        raise VeilcapError("the attacks need regions of one size, and those from a file vary")
     known = list(islice(encrypted(sealing, training, size), PAIRS))
     if isinstance(key, ResearchKey):
         if all(x[1].array.dtype == np.uint8 for x in known) and (

@@ -109,7 +109,9 @@ class Plan:
         rows = [row for table in self.study.tables for row in table.rows]
         if not any(only in row.label for row in rows):
             labels = "; ".join(dict.fromkeys(row.label for row in rows))
-            raise VeilcapError(f"--only {only}: is in no row's label. The rows are: {labels}")
+            raise VeilcapError(
+                f"--only {only}: no row's label contains this. The rows are: {labels}"
+            )
         trials: dict[str, Trial] = {}
         for seed in range(self.seeds):
             for trial in (self.trial(row, seed) for row in rows if only in row.label):

@@ -63,7 +63,7 @@ def study(
     file = plan.file
     for report in map(file.with_suffix, _REPORTS):
         if report.exists() and not file.exists():
-            raise VeilcapError(f"{report}: exists, and is not a study's. Choose another folder.")
+            raise VeilcapError(f"{report}: exists, and no study wrote it. Choose another folder.")
 
     with exclusive(file.with_name(f".{loaded.name}.lock"), f"{file}: the study is running already"):
         known = KnownResults(plan)
