@@ -91,6 +91,25 @@ def test_own_terms_that_would_guess_at_a_person_are_left_out(keywords, caplog):
         keywords("Jewish", "pregnant")
 
 
+@pytest.mark.parametrize(
+    ("harmless", "guesses"),
+    [
+        (
+            ["Sommer", "guerra", "война", "история", "مدرسة", "戦争", "历史", "여름"],
+            ["Jüdinnen", "gitana", "цыгане", "يهود", "ユダヤ教徒"],
+        ),
+        (
+            ["bride", "old woman", "businessman", "Asian elephant", "Arbeiter"],
+            ["Indian bride", "Black family", "disabled athlete", "Hispanic chef"],
+        ),
+    ],
+    ids=["other languages", "people with an attribute"],
+)
+def test_only_the_guesses_among_similar_terms_are_left_out(keywords, caplog, harmless, guesses):
+    keywords(*harmless, *guesses)
+    assert caplog.messages[-1].rpartition(": ")[2].split("; ") == sorted(guesses)
+
+
 def test_the_cache_hides_terms_and_an_edit_embeds_few_again(empty_cache, monkeypatch):
     asked = []
 

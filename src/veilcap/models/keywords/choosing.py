@@ -15,23 +15,28 @@ from veilcap.models.keywords.embeddings import unit
 from veilcap.models.keywords.terms import Term
 
 MAX_KEYWORDS = 10
-VERSION = 2  # raise it with any change to the rules, so that stored keywords are chosen again
+VERSION = 3  # raise it with any change to the rules, so that stored keywords are chosen again
 
-_LEAST_COSINE = 0.06
-# The log-odds that a built-in term is right, fitted to model-labelled grades of the dev pictures.
+_LEAST_COSINE = 0.06  # a floor for pictures that nothing fits; it was not fitted
 _CANDIDATES, _RUNNERS_UP = 12, 30
+
+# The log-odds that a built-in term is right. The weights are those of a logistic regression on
+# model-labelled grades of the 200 dev pictures of benchmarks/keywords.py: of all the candidates for
+# half of them, and of the keywords that were given for the rest. Those grades and the fit are not
+# in the repository, so judge any change by that benchmark, whose test pictures played no part.
 _PER_GAP_TO_BEST = -20.4
 _PER_LEAD_OVER_RUNNERS_UP = 38.9
 _PER_COMMONNESS = 19.8
 _IF_SIBLING_IS_BETTER = -1.63  # a leopard is seldom a cheetah too
 _BASE = 0.15
-# A wrong term would bring wrong broader keywords with it, so those ask for more.
+# Of five thresholds from 0.7 to 1.3, this best traded right keywords for named objects on dev.
+# A wrong term would bring wrong broader keywords with it, so those ask for 0.5 more.
 _TO_GIVE, _TO_GIVE_BROADER = 0.85, 1.35
 
-# A user's term must match the built-in one of this rank, and be close behind their own best.
+# A user's term must match the built-in one of this rank, and be close behind their own best. Both
+# come from a small grid, on dev pictures, with twenty terms in English, German and Japanese.
 _RANK_TO_REACH, _MOST_BEHIND = 20, 0.025
-# Cosines between terms, once what all texts share is taken away.
-_SYNONYMS, _SAME_TOPIC = 0.75, 0.3
+_SYNONYMS = 0.75  # the cosine between two terms, once what all texts share is taken away
 
 
 class Chooser(Protocol):
@@ -50,7 +55,7 @@ class BuiltInChooser:
         self._is_ranked = np.array([bool(term.broader) or not term.is_sensitive for term in terms])
 
     def cosines(self, embedding: Floats) -> Floats:
-        """(terms,). A term that only serves `are_sensitive` has the lowest that there is."""
+        """(terms,). A term that only serves to check users' terms has the lowest that there is."""
         return np.where(self._is_ranked, self.embeddings @ embedding, np.float32(-1))
 
     def choose(self, embedding: Floats) -> list[str]:
@@ -71,14 +76,6 @@ class BuiltInChooser:
     def centred(self, embeddings: Floats) -> Floats:
         """Without what all texts share, so that their cosines tell how alike they mean."""
         return unit(embeddings - self._centre)
-
-    def are_sensitive(self, embeddings: Floats) -> NDArray[np.bool_]:
-        """For each of some texts, whether the built-in term that is nearest in meaning is."""
-        likeness = self.centred(embeddings) @ self.centred(self.embeddings).T  # (texts, terms)
-        is_sensitive = np.array([term.is_sensitive for term in self.terms])
-        return np.asarray(
-            is_sensitive[likeness.argmax(axis=1)] & (likeness.max(axis=1) > _SAME_TOPIC)
-        )
 
     def _log_odds(self, cosines: Floats, ranked: NDArray[np.intp]) -> Floats:
         candidates = ranked[:_CANDIDATES]

@@ -22,6 +22,7 @@ class Term(NamedTuple):
     keyword: str | None  # None if only its broader keywords are given
     broader: tuple[str, ...] = ()
     is_sensitive: bool = False  # it would be a guess at a person's ethnicity, religion or health
+    is_foreign: bool = False  # it is not English
 
 
 @cache
@@ -39,7 +40,8 @@ def built_in_terms() -> tuple[Term, ...]:
 
 def _built_in_term(entry: str, broader: tuple[str, ...]) -> Term:
     keyword = None if entry.startswith(("~", "!")) else entry.partition(" (")[0]
-    return Term(re.sub(r"[~!()]", "", entry), keyword, broader, entry.startswith("!"))
+    text = re.sub(r"[~!()]", "", entry)
+    return Term(text, keyword, broader, entry.startswith("!"), entry.startswith("!!"))
 
 
 def read_terms(path: Path) -> tuple[str, ...]:

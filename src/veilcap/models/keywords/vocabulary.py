@@ -13,6 +13,7 @@ from veilcap.base.errors import FatalError
 from veilcap.base.files import StrPath
 from veilcap.models.keywords.choosing import VERSION, BuiltInChooser, Chooser, OwnChooser
 from veilcap.models.keywords.embeddings import built_in_embeddings, embed_terms
+from veilcap.models.keywords.sensitive import are_sensitive
 from veilcap.models.keywords.terms import built_in_terms, read_terms
 
 if TYPE_CHECKING:  # the light client has no models
@@ -51,7 +52,7 @@ class Vocabulary:
             return built_in
         terms = sorted(self.own_terms)
         embeddings = embed_terms(terms, self.embedder, self.runtime)
-        is_sensitive = built_in.are_sensitive(embeddings)
+        is_sensitive = are_sensitive(terms, embeddings, built_in)
         reason = "could be a guess at a person's ethnicity, religion or health"
         if is_sensitive.all():
             raise FatalError(f"--vocabulary: each of its terms {reason}, so none can be given")
