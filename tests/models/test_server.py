@@ -248,6 +248,7 @@ def test_confidence_doubt_and_no_answer(server):
     assert "reasoned until" in given(says("<think>It may be", "length")).error
     assert "reasoned until" in given(says(None, "length", reasoning="It may be")).error
     assert given(says("")).error == "cat.jpg: the model server gave an empty caption"
+    assert len(server.requests) == 6  # none was asked again
 
 
 @pytest.mark.parametrize("fault", [Reply(429, headers=NOW), Reply(503, headers=NOW), None])
@@ -278,6 +279,7 @@ def test_a_picture_that_is_refused_fails_alone_and_is_not_repeated(server, cli, 
     assert (done.code, len(done.out.splitlines())) == (1, 1)
     assert f"cat.jpg: the model server at {server.url}/v1 answers {status}" in done.err
     assert "base64,***" in done.err
+    assert sum(x.picture.size == Image.open(CAT).size for x in server.requests) == 2
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,8 @@ def run_batch(
     values = [] if first is None else attempt(run, chain([first], inputs))
     if isinstance(values, Exception):
         list(inputs)  # those that `run` did not come to
-        return filled(alone)
+        was_alone = sum(not isinstance(slot, Ready | Exception) for slot in slots) == 1
+        return filled(lambda found: values if was_alone else alone(found))
     remaining = iter(values)
     return filled(lambda _: next(remaining))
 
