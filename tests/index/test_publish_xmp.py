@@ -10,7 +10,7 @@ from programs import program
 
 import veilcap
 from veilcap.index.exports import exported
-from veilcap.jobs import publishing
+from veilcap.jobs import library
 from veilcap.media.xmp import Packet
 
 PHOTO, SIDECAR = Path("photos/a.png"), Path("photos/a.png.xmp")
@@ -94,7 +94,7 @@ def test_a_correction_that_the_index_keeps_gives_way(
     def doubted(database):
         return [x._replace(hit=replace(x.hit, uncertain=uncertain)) for x in exported(database)]
 
-    monkeypatch.setattr(publishing, "exported", doubted)
+    monkeypatch.setattr(library, "exported", doubted)
     assert publish().code == 0
     assert "Mine" not in SIDECAR.read_text()
     assert sidecar().alt_text == ("" if uncertain else held()["a.png"]["caption"])
