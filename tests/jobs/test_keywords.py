@@ -141,6 +141,20 @@ def test_keywords_that_are_added_to_the_photo_later_join_ours(xmp):
     assert subjects() == {"Felix", "Cat", "Katze"}
 
 
+@pytest.mark.parametrize(("own", "kept"), [("-Rating=3", "Felix"), ("-Subject=Mia", "Mia")])
+def test_the_photos_later_keywords_join_a_persons_sidecar_too(xmp, own, kept):
+    edit("photos/cat.jpg", "-IPTC:Keywords=Felix")
+    exiftool(own, SIDECAR)
+    xmp("--vocabulary", "de.txt")
+    assert subjects() == {kept, "Katze"}
+    edit("photos/cat.jpg", "-IPTC:Keywords+=Tom")
+    xmp("--resume", "--vocabulary", "de.txt")
+    assert subjects() == {kept, "Tom", "Katze"}
+    edit(SIDECAR, "-Subject-=Tom")
+    xmp("--resume", "--vocabulary", "en.txt")
+    assert subjects() == {kept, "cat", "animal"}
+
+
 def test_another_picture_does_not_keep_the_old_keywords(xmp):
     xmp("--vocabulary", "de.txt")
     shutil.copy("photos/coffee.jpg", "photos/cat.jpg")

@@ -19,9 +19,9 @@ from veilcap.documents.sidecar_names import OtherSidecar, SidecarFinder, decrypt
 from veilcap.jobs.contract import Captioning, Keywording, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
 from veilcap.media.metadata import OwnWords
-from veilcap.media.xmp import ALT_TEXT, SUBJECT, Packet, written_forms
+from veilcap.media.xmp import ALT_TEXT, Packet, written_forms
 from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
-from veilcap.media.xmp_keywords import not_yet_seen, remove_our_keywords, write_keywords
+from veilcap.media.xmp_keywords import remove_our_keywords, show_their_keywords, write_keywords
 from veilcap.steps.outcomes import Outcome
 from veilcap.storage.placeholders import is_placeholder
 from veilcap.storage.places import existing, inside, require_writable, save, update
@@ -258,12 +258,9 @@ class Sidecars(FilePerInput[Captioning]):
     def _show_their_keywords(
         self, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords
     ) -> None:
-        """A `dc:subject` of only a job's keywords would hide those that people put elsewhere."""
-        if SUBJECT.key not in packet.properties():
-            elsewhere = Packet(b"", "")
-            self._copy(elsewhere, others, words)
-            remove_our_keywords(packet)
-            packet.add_subjects(not_yet_seen(packet, elsewhere.keywords))
+        elsewhere = Packet(b"", "")
+        self._copy(elsewhere, others, words)
+        show_their_keywords(packet, elsewhere.keywords)
 
     def _save(self, task: Task, packet: Packet, is_done: bool = True) -> None:
         place, data = task.output.path, packet.to_bytes()

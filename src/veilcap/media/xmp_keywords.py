@@ -6,7 +6,7 @@ is theirs from then on, and no job adds or removes it.
 
 from collections.abc import Iterable, Sequence
 
-from veilcap.media.xmp import Packet, keyword_digest
+from veilcap.media.xmp import KeywordMarks, Packet, keyword_digest
 
 
 def write_keywords(
@@ -14,7 +14,7 @@ def write_keywords(
 ) -> None:
     """They replace a job's earlier ones. `vocabulary` and `photo` identify what they came from."""
     remove_our_keywords(packet)
-    ours = not_yet_seen(packet, keywords)
+    ours = _not_yet_seen(packet, keywords)
     packet.add_subjects(ours)
     packet.keyword_marks = packet.keyword_marks._replace(
         ours=[keyword_digest(keyword) for keyword in ours], vocabulary=vocabulary, photo=photo
@@ -30,7 +30,20 @@ def remove_our_keywords(packet: Packet) -> None:
     packet.keyword_marks = marks._replace(ours=[], theirs=theirs, vocabulary=None, photo=None)
 
 
-def not_yet_seen(packet: Packet, keywords: Iterable[str]) -> list[str]:
+def show_their_keywords(packet: Packet, elsewhere: Sequence[str]) -> None:
+    """Add people's keywords from the photo and its other sidecars, which `dc:subject` would hide.
+
+    A list that a person made before any job came lacks them on purpose. Only later ones join it.
+    """
+    is_their_choice = bool(packet.keywords) and packet.keyword_marks == KeywordMarks()
+    remove_our_keywords(packet)
+    if not is_their_choice:
+        packet.add_subjects(_not_yet_seen(packet, elsewhere))
+    marks = packet.keyword_marks
+    packet.keyword_marks = marks._replace(theirs=sorted({*marks.theirs, *_digests(elsewhere)}))
+
+
+def _not_yet_seen(packet: Packet, keywords: Iterable[str]) -> list[str]:
     """Those that no person has added to `packet` or deleted from it, as far as its marks tell."""
     theirs = set(packet.keyword_marks.theirs)
     return [keyword for keyword in keywords if theirs.isdisjoint(_digests([keyword]))]
