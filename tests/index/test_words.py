@@ -205,6 +205,8 @@ def test_a_name_matches_only_as_it_is(index, correct, found, monkeypatch):
         "Manning": {"a.png", "b.png", "trip/é d.png"},
         "anna manning": {"a.png", "trip/é d.png"},
         "Anna Manning's": {"a.png", "trip/é d.png"},
+        "photos of Dr. Anna Jones": {"b.png"},
+        "Harding": {"trip/c.png"},
         "Anna Bob": {"b.png"},
         "Jones's": {"b.png"},
     }

@@ -27,7 +27,7 @@ from veilcap.index.entries import (
 )
 from veilcap.index.looks import Looks, with_rivals
 from veilcap.index.originals import Originals
-from veilcap.index.query import Kind, Term, as_name, parse
+from veilcap.index.query import Kind, Term, as_name, parse, without_lead_in
 from veilcap.index.ranking import NO_COSINES, Ranked, Ranking, each_once
 from veilcap.index.vectors import Floats, Vectors, unpack
 from veilcap.index.word_search import WordSearch
@@ -321,7 +321,7 @@ class Index:
 
 
 def _as_text(query: str | None) -> str:
-    return (query or "").encode(errors="replace").decode().strip()
+    return without_lead_in((query or "").encode(errors="replace").decode().strip())
 
 
 def note_undated(count: int) -> None:

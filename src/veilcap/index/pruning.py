@@ -141,13 +141,11 @@ def erase_rows(catalogue: Catalogue, known: Mapping[str, Known], chosen: Sequenc
 def _meant_by(target: str, held: Sequence[Row]) -> list[Row]:
     """`target` is a file or a folder, by its name in results or by its path or URL."""
     meanings: dict[str, list[Row]] = defaultdict(list)  # by the path that it would stand for
-    written, separator, page = target.rpartition("#page=")
-    if not (separator and page.isdecimal()):
-        written, page = target, ""
+    written, page = _without_page(target)
     name = _spelling(written.replace(os.sep, "/").rstrip("/"))
     path = _spelling(written.rstrip("/") if is_url(written) else os.path.abspath(written))  # noqa: PTH100
     for each in held if written else ():
-        file_name, _, own_page = each.name.partition("#page=")
+        file_name, own_page = _without_page(each.name)
         if page and page != (own_page or "1"):
             continue
         file_name, location = _spelling(file_name), _spelling(each.location)
@@ -171,6 +169,12 @@ def _meant_by(target: str, held: Sequence[Row]) -> list[Row]:
     [(meant, found)] = meanings.items()
     listed = [each for each in found if each.place and _spelling(each.location) == meant]
     return listed or found  # a file's name does not mean the pictures that it held before
+
+
+def _without_page(name: str) -> tuple[str, str]:
+    """And that page's number, or "". A file's own name may have "#page=" within it."""
+    file, separator, page = name.rpartition("#page=")
+    return (file, page) if separator and page.isdecimal() else (name, "")
 
 
 def _drop(catalogue: Catalogue, files: Mapping[str, Known], erased: Collection[int]) -> int:

@@ -14,6 +14,8 @@ _STOP_WORDS |= {"in", "is", "of", "on", "the", "to", "with"}
 # The quotation marks of most languages. After a digit, a mark stands for inches and opens nothing.
 _QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb\u300c\u300d\uff02'
 _PHRASE = re.compile(rf"(?<![0-9])[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]")
+_LEAD_IN = re.compile(r"^(photos?|pictures?|images?) +(of|with|from) +", re.I)
+_TITLE = re.compile(r"\b([Dd]r|[Mm](r|rs|s))\.? +(?=[^\W\d])")
 _POSSESSIVE = re.compile(r"(?<=\w)['\u2019]s\b", re.I)
 _YEAR = re.compile(r"(18|19|20)\d\d")
 _NUMBER_THAT_DESCRIBES = re.compile(r"\d+ (st|nd|rd|th|s)|\d\d? [a-z]{3,}( [a-z]+)*")  # 2-year-old
@@ -48,7 +50,9 @@ class Term(NamedTuple):
     @property
     def is_literal(self) -> bool:
         """Only a word has other forms. Manning is no form of "man", nor ABS-12 of AB-12."""
-        return self.kind is not Kind.WORD and any(map(str.isalpha, self.text))
+        if self.kind is Kind.WORD:  # it may still be a family name that nothing has told apart
+            return self.text.istitle() and self.text.endswith("ing")
+        return any(map(str.isalpha, self.text))
 
 
 def parse(query: str) -> list[Term]:
@@ -62,6 +66,11 @@ def parse(query: str) -> list[Term]:
     if not any(re.search(r"[^\W\d_]", term.text) for term in terms):  # 42 is no count of anything
         terms = [x._replace(kind=Kind.CODE) if x.kind is Kind.WORD else x for x in terms]
     return list(dict.fromkeys(terms))[:_MOST_TERMS]
+
+
+def without_lead_in(query: str) -> str:
+    """No file needs to hold the first words of "photos of Anna"."""
+    return _LEAD_IN.sub("", query)
 
 
 def as_phrase(text: str) -> str:
@@ -80,7 +89,7 @@ def _spellings(text: str) -> tuple[str, ...]:
 
 
 def _unquoted(text: str) -> Iterator[Term]:
-    words = [word for word in text.split() if tokens(word)][:_MOST_TERMS]
+    words = [word for word in _TITLE.sub("", text).split() if tokens(word)][:_MOST_TERMS]
     for are_groups, run in groupby(words, _may_be_group):
         found = list(run)
         if are_groups and _is_grouped_code(found):
