@@ -177,3 +177,46 @@ def test_private_words_are_published_only_on_request(cli, described, index, form
             assert "'=Kilbrannan" in [row["description"] for row in csv.DictReader(text)]
     assert cli("correct", "x.db", file).out == "Corrected 0 captions; 5 unchanged\n"
     assert cli(*publish, "--include", "secrets").code == 2
+
+
+def test_publish_takes_no_folder_for_its_namesake(cli, index, held):
+    for folder in ("public/Rome", "private/rome"):
+        Path("photos", folder).mkdir(parents=True)
+        shutil.copy("photos/a.png", Path("photos", folder))
+    index()
+    result = cli("publish", "x.db", "--folder", "Rome")
+    assert (result.code, result.out) == (2, "")
+    assert "could mean private/rome, public/Rome" in result.err
+    for folder in ("public/Rome", "PUBLIC/rome", "photos/public/Rome"):
+        assert list(held("--folder", folder)) == ["public/Rome/a.png"]
+
+
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_sidecars_take_private_words_to_no_place_that_lacks_them(
+    cli, described, index, age_key, is_sealed
+):
+    key = ("--key", age_key) if is_sealed else ()
+    if is_sealed:
+        cli("encrypt", "photos", *key, "-o", "vault")
+    index("vault" if is_sealed else "photos", *key)
+
+    def published(folder, *options):
+        arguments = "--format", "xmp", "--keep-uncertain", "-o", folder, *options
+        assert cli("publish", "x.db", *key, *arguments).code == 0
+        written = "".join(Path(folder, f"{x}.xmp").read_text() for x in ("own.jpg", "trip/c.png"))
+        return [x for x in ("Kilbrannan", "Quist", "Oban", "Wexcombe") if x in written]
+
+    Path("web").mkdir()
+    Image.open("photos/own.jpg").save("web/own.jpg")  # without its metadata
+    assert published("web") == published("web", "--resume") == []
+    assert published("places", "--include", "place") == ["Oban"]
+    assert published("notes", "--include", "description") == ["Kilbrannan", "Wexcombe"]
+    shutil.copytree("photos", "whole")
+    assert published("whole") == ["Kilbrannan", "Quist", "Oban", "Wexcombe"]
+
+
+def test_a_name_that_looks_like_a_page_can_be_forgotten(cli, index, held):
+    shutil.copy("photos/a.png", "photos/trip/a#page=2.png")
+    index()
+    cli("index", "-o", "x.db", "--forget", "trip")
+    assert list(held()) == ["a.png", "b.png"]

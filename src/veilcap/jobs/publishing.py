@@ -3,9 +3,11 @@
 import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.files import StrPath
 from veilcap.base.secrecy import secret
 from veilcap.ciphers.contract import CipherKey
 from veilcap.datasets.names import safe_name
@@ -13,17 +15,19 @@ from veilcap.documents.document import Document
 from veilcap.documents.finding import Item
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
-from veilcap.index.entries import Filter
+from veilcap.index.entries import Filter, Hit, as_blob, folder_prefixes
 from veilcap.index.exports import Exported
 from veilcap.index.hashes import caption_hash
 from veilcap.index.keywords import keywords_by_content
 from veilcap.index.library import Index, note_undated
+from veilcap.index.pruning import some_names
+from veilcap.index.spelling import folder_key
 from veilcap.jobs.contract import Captioning, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS, ExportedCaption, format_for
 from veilcap.jobs.journal import digest
+from veilcap.jobs.published_sidecars import PublishedSidecars
 from veilcap.jobs.publishing_tracks import publish_tracks
 from veilcap.jobs.row_check import RowCheck, name_hash
-from veilcap.jobs.sidecars import Sidecars
 from veilcap.models.keywords.vocabulary import Vocabulary
 from veilcap.steps.batching import attempt
 from veilcap.steps.metadata import OwnWordsStep
@@ -43,8 +47,8 @@ def chosen_fields(include: Sequence[str], output_format: str) -> list[str]:
     """In the order of their columns."""
     if unknown := [field for field in include if field not in _METADATA_FIELDS]:
         raise VeilcapError(f"--include {unknown[0]}: choose among {', '.join(_METADATA_FIELDS)}")
-    if include and output_format not in ("jsonl", "csv", "coco"):
-        raise VeilcapError("--include: needs --format jsonl, csv or coco")
+    if include and output_format not in ("jsonl", "csv", "coco", "xmp"):
+        raise VeilcapError("--include: needs --format jsonl, csv, coco or xmp")
     return [field for field in _METADATA_FIELDS if field in include]
 
 
@@ -61,7 +65,25 @@ def chosen_paths(
         return None
     with Index.open(index, key) as opened:
         note_undated(opened.undated(query, **only._asdict()))
-        return {hit.path for hit in opened.search(query, None, **only._asdict())}
+        hits = opened.search(query, None, **only._asdict())
+    if only.folder:
+        _require_one_folder(only.folder, hits)
+    return {hit.path for hit in hits}
+
+
+def _require_one_folder(folder: StrPath, hits: Sequence[Hit]) -> None:
+    """`search` takes "Rome" for any folder of that name, but one of those may be private."""
+    name, location = folder_prefixes(folder)
+    if all(as_blob(x.file).startswith(name) or as_blob(x.path).startswith(location) for x in hits):
+        return
+    meant = set()
+    for hit in hits:
+        parts = hit.file.split("/")
+        ancestors = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
+        alike = (x for x in ancestors if folder_key(as_blob(f"{x}/")).endswith(folder_key(name)))
+        meant.update(islice(alike, 1))
+    if len(meant) > 1:
+        raise VeilcapError(f"--folder {folder}: could mean {some_names(sorted(meant))}. Give one.")
 
 
 def publish(
@@ -89,7 +111,9 @@ def publish(
             return publish_tracks(database, hits, _corrections(database), output, policy, key)
         if output_format == "xmp":
             corrections = _corrections(database)
-            report = _as_sidecars(ready, corrections, output, policy, key, keep_uncertain, keywords)
+            report = _as_sidecars(
+                ready, corrections, output, policy, key, keep_uncertain, keywords, fields
+            )
         else:
             report = _as_file(ready, output_format, output, policy, keywords, fields)
     report.left_out += len(rows) - len(ready)
@@ -172,6 +196,7 @@ def _as_sidecars(
     key: CipherKey | None,
     keep_uncertain: bool,
     keywords: Keywords,
+    fields: Sequence[str],
 ) -> Report:
     locator = VaultLocator(key)
     known = {Source(safe_name(row.hit.file), locator.locate(row.location)): row for row in rows}
@@ -210,5 +235,6 @@ def _as_sidecars(
 
     keywording = None if keywords is None else Keywording(run, identity)
     captions = {source: row.hit.caption or "" for source, row in known.items()}
-    job = Sidecars(list(known), folder, policy, keep_uncertain)
+    contents = {source: row.hit.content for source, row in known.items()}
+    job = PublishedSidecars(contents, folder, policy, keep_uncertain, fields)
     return job.run(Captioning(run, {}, key, captions, corrections, keywording))

@@ -19,7 +19,7 @@ from veilcap.documents.sidecar_names import OtherSidecar, SidecarFinder, decrypt
 from veilcap.jobs.contract import Captioning, Keywording, Policy
 from veilcap.jobs.file_per_input import FilePerInput, Task, new_task
 from veilcap.media.metadata import OwnWords
-from veilcap.media.xmp import ALT_TEXT, Packet, written_forms
+from veilcap.media.xmp import ALT_TEXT, Packet, Properties, written_forms
 from veilcap.media.xmp_copies import copy_into, of_the_subject, takes_copies
 from veilcap.media.xmp_keywords import remove_our_keywords, show_their_keywords, write_keywords
 from veilcap.steps.outcomes import Outcome
@@ -208,12 +208,12 @@ class Sidecars(FilePerInput[Captioning]):
                     return _Described("skipped", packet)
                 # No program finds it under that name, so its content goes to the right one.
                 packet = others.pop(holders[0])
-                self._copy(packet, others, outcome.results["own words"])
+                self._copy(task, packet, others, outcome.results["own words"])
                 return _Described("written", packet)
             if self._is_only_copy(packet) and not outcome.caption.edited:
                 log.info(f"{task.output.name}: holds a correction that the index lacks. It stays.")
                 return _Described("skipped", packet)
-        self._fill(work, packet, others, outcome)
+        self._fill(work, task, packet, others, outcome)
         return _Described("written", packet)
 
     def _withdraw(self, work: Captioning, task: Task, packet: Packet, outcome: Outcome) -> bool:
@@ -223,7 +223,7 @@ class Sidecars(FilePerInput[Captioning]):
         is_ours_to_fill = takes_copies(packet)
         packet.remove_our_caption()
         if is_ours_to_fill:
-            self._copy(packet, self._read_others(work, task), outcome.results["own words"])
+            self._copy(task, packet, self._read_others(work, task), outcome.results["own words"])
         return True
 
     def _store_keywords(self, work: Captioning, task: Task, outcome: Outcome) -> bool:
@@ -249,17 +249,17 @@ class Sidecars(FilePerInput[Captioning]):
             return False  # a sidecar would hold nothing
         others, words = self._read_others(work, task), outcome.results["own words"]
         if not takes_copies(packet):
-            self._show_their_keywords(packet, others, words)
+            self._show_their_keywords(task, packet, others, words)
         elif not packet.alt_text:  # else it has its copies, and `_renew` keeps them up to date
-            self._copy(packet, others, words)
+            self._copy(task, packet, others, words)
         write_keywords(packet, keywords, vocabulary, outcome.digest)
         return True
 
     def _show_their_keywords(
-        self, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords
+        self, task: Task, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords
     ) -> None:
         elsewhere = Packet(b"", "")
-        self._copy(elsewhere, others, words)
+        self._copy(task, elsewhere, others, words)
         show_their_keywords(packet, elsewhere.keywords)
 
     def _save(self, task: Task, packet: Packet, is_done: bool = True) -> None:
@@ -279,10 +279,10 @@ class Sidecars(FilePerInput[Captioning]):
         for theirs in others.values():
             theirs.remove(ALT_TEXT)
         trial = Packet(packet.to_bytes(), task.output.name)  # it spares reading most photos
-        if task not in self._outdated and not self._copy(trial, others, OwnWords()):
+        if task not in self._outdated and not self._copy(task, trial, others, OwnWords()):
             return False
         words = Document(task.source.name, task.source, work.key).own_words()
-        if not self._copy(packet, others, words):
+        if not self._copy(task, packet, others, words):
             self._ledger.add(task.source, task.fingerprint, task.output)
             return False
         if words.has_description and not (packet.settings or {}).get("edited"):
@@ -297,24 +297,37 @@ class Sidecars(FilePerInput[Captioning]):
         }
 
     def _fill(
-        self, work: Captioning, packet: Packet, others: dict[OtherSidecar, Packet], outcome: Outcome
+        self,
+        work: Captioning,
+        task: Task,
+        packet: Packet,
+        others: dict[OtherSidecar, Packet],
+        outcome: Outcome,
     ) -> None:
         if takes_copies(packet):
-            self._copy(packet, others, outcome.results["own words"])
+            self._copy(task, packet, others, outcome.results["own words"])
         settings = _of_the_caption(work.settings) | {"input": outcome.digest}
         settings |= {"edited": True} if outcome.caption.edited else {}
         has_description = any(theirs.description for theirs in others.values())
         has_description |= outcome.results["own words"].has_description
         packet.describe(outcome.caption.caption or "", settings, has_description)
 
-    def _copy(self, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords) -> bool:
+    def _copy(
+        self, task: Task, packet: Packet, others: dict[OtherSidecar, Packet], words: OwnWords
+    ) -> bool:
         """Give `packet` what it would hide. Sealed words go only to a folder that was named."""
-        sources = [
-            of_the_subject(theirs.properties()) if other.is_shared else theirs.properties()
-            for other, theirs in others.items()
-            if self.folder is not None or not other.is_sealed
-        ]
-        return copy_into(packet, [*sources, Packet(words.xmp, "").properties()])
+        sources = []
+        for other, theirs in others.items():
+            if self.folder is not None or not other.is_sealed:
+                found = theirs.properties()
+                found = of_the_subject(found) if other.is_shared else found
+                sources.append(self._to_copy(task, other, found))
+        sources.append(self._to_copy(task, None, Packet(words.xmp, "").properties()))
+        return copy_into(packet, sources)
+
+    def _to_copy(self, task: Task, other: OtherSidecar | None, found: Properties) -> Properties:
+        """Of what was found in another sidecar, or with no `other` in the photo."""
+        return found
 
     def _require_resume(self, holder: object) -> None:
         """No message names --overwrite: it would also replace people's alt text in other files."""

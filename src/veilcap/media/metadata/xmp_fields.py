@@ -9,7 +9,17 @@ from veilcap.base.errors import VeilcapError
 from veilcap.media.metadata.places import Position, degrees, position_of
 from veilcap.media.metadata.record import DateKind
 from veilcap.media.metadata.texts import decoded
-from veilcap.media.xmp import RDF, Packet, Properties, Property, text_of
+from veilcap.media.xmp import (
+    ALT_TEXT,
+    COMMENT,
+    DESCRIPTION,
+    IMAGE_DESCRIPTION,
+    RDF,
+    Packet,
+    Properties,
+    Property,
+    text_of,
+)
 
 DC, PHOTOSHOP = "http://purl.org/dc/elements/1.1/", "http://ns.adobe.com/photoshop/1.0/"
 EXIF, BASIC = "http://ns.adobe.com/exif/1.0/", "http://ns.adobe.com/xap/1.0/"
@@ -49,6 +59,15 @@ _PEOPLE = {
 }
 _LOCATIONS = (f"{_IPTC_EXTENSION}LocationShown", f"{_IPTC_EXTENSION}LocationCreated")
 _LOCATION_FIELDS = ("Sublocation", "City", "ProvinceState", "CountryName")
+# How the keys of each field's properties begin.
+_KEYS_OF_FIELD = {
+    "description": (DESCRIPTION.key, IMAGE_DESCRIPTION.key, COMMENT.key),
+    "title": (TITLE.key, HEADLINE.key),
+    "people": (f"{_IPTC_EXTENSION}PersonInImage", *_PEOPLE),
+    "place": (SUBLOCATION.key, CITY.key, STATE.key, COUNTRY.key, *_LOCATIONS),
+    "taken": tuple(_DATES),
+}
+_MEANT_FOR_READERS = (ALT_TEXT.key, CREATOR.key, RIGHTS.key, RATING.key)
 _MOST_TAGS = 100_000  # of a packet that is parsed
 _ROOT = re.compile(rb"<(/?)x:x[am]pmeta\b")
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -100,6 +119,12 @@ def values(element: Element | None) -> list[str]:
     items.sort(key=lambda item: item.getAttribute("xml:lang").lower() not in ("", "x-default"))
     texts = (text_of(item).strip() for item in items or [element])
     return [text for text in texts if text]
+
+
+def only_fields(properties: Properties, fields: Iterable[str]) -> Properties:
+    """The alt text, credits and rating, and those of `fields`. Any other may hold private words."""
+    starts = (*_MEANT_FOR_READERS, *(key for field in fields for key in _KEYS_OF_FIELD[field]))
+    return {key: element for key, element in properties.items() if key.startswith(starts)}
 
 
 def xmp_dates(properties: Properties) -> Iterator[tuple[DateKind, str]]:
