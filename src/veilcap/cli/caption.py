@@ -35,7 +35,10 @@ if TYPE_CHECKING:
 Format = Annotated[
     str,
     typer.Option(
-        "--format", metavar="text|jsonl|csv|coco|xmp|vtt", help="How to write the captions."
+        "--format",
+        metavar="text|jsonl|csv|coco|xmp|vtt",
+        help="How to write the captions. xmp writes a sidecar for each photo, and vtt a track of "
+        "descriptions for each video.",
     ),
 ]
 Output = Annotated[
@@ -44,13 +47,16 @@ Output = Annotated[
         "--output",
         "-o",
         metavar="OUT",
-        help="A file or URL to write. For vtt and xmp it is a folder, which xmp needs only for "
-        "encrypted inputs.",
+        help="Write to this file or URL, instead of standard output. For vtt and xmp, give a "
+        "folder. Without one, xmp writes beside each photo that is not encrypted.",
     ),
 ]
 NoVideos = Annotated[bool, typer.Option("--no-videos", help="Leave videos out.")]
 KeepUncertain = Annotated[
-    bool, typer.Option("--keep-uncertain", help="For xmp: also write doubtful captions.")
+    bool,
+    typer.Option(
+        "--keep-uncertain", help="With --format xmp, also write the captions that the model doubts."
+    ),
 ]
 Keywords = Annotated[
     bool, typer.Option("--keywords", help="Also give up to ten keywords for each picture.")
@@ -60,8 +66,8 @@ VocabularyFile = Annotated[
     typer.Option(
         "--vocabulary",
         metavar="FILE",
-        help="Give keywords from this list, which has one term on each line. "
-        "'built-in' names veilcap's own.",
+        help="Choose keywords from this list, which has one term on each line. Write `built-in` "
+        "for veilcap's own list.",
     ),
 ]
 Ray = Annotated[
@@ -69,7 +75,8 @@ Ray = Annotated[
     typer.Option(
         "--ray",
         metavar="[ADDRESS]",
-        help="Run on the Ray cluster at HOST:PORT or auto; alone, on one of this machine.",
+        help="Spread the work over a Ray cluster. Give its HOST:PORT, or `auto` for the one that "
+        "this machine belongs to. With no address, it uses $RAY_ADDRESS or starts a cluster here.",
     ),
 ]
 _RAY_ADDRESS = re.compile(r"auto|local|ray://.*|[^/\\]+:\d+")
@@ -113,7 +120,9 @@ def caption(
     keep_uncertain: KeepUncertain = False,
     attention: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Draw where the model looked for each word."),
+        typer.Option(
+            metavar="DIR", help="Draw where the model looked for each word, into this folder."
+        ),
     ] = None,
     no_videos: NoVideos = False,
     files_from: FilesFrom = None,
@@ -126,7 +135,7 @@ def caption(
     precision: Precision = "auto",
     encoder_data: EncoderData = None,
 ) -> None:
-    """Caption photos, videos or ciphertexts."""
+    """Write a caption for each photo, scan or video, plain or encrypted."""
     from veilcap.jobs.captions import caption_files
 
     report = caption_files(

@@ -12,9 +12,12 @@ from veilcap.storage.places import locate
 if TYPE_CHECKING:
     from veilcap.jobs.contract import Report
 
-_KEY = typer.Option("--key", metavar="KEYFILE", help="The key file.")
+_KEY = typer.Option("--key", metavar="KEYFILE", help="Your key file, from `veilcap keygen`.")
 Folder = Annotated[
-    str, typer.Option("--output", "-o", metavar="DIR", help="The output folder: a path or a URL.")
+    str,
+    typer.Option(
+        "--output", "-o", metavar="DIR", help="The folder to write into, as a path or a URL."
+    ),
 ]
 
 
@@ -25,18 +28,25 @@ def encrypt(
     recipients: Annotated[
         list[str] | None,
         typer.Option(
-            "--recipient", metavar="age1...", help="Encrypt for this public key. May be repeated."
+            "--recipient",
+            metavar="age1...",
+            help="Let the key with this recipient, its public half, open the files. May be "
+            "repeated.",
         ),
     ] = None,
     under: Annotated[
         str | None,
-        typer.Option(metavar="FOLDER", help="File the inputs in this folder of the output."),
+        typer.Option(
+            metavar="FOLDER",
+            help="Put the inputs into this folder within the vault, such as 2024/may.",
+        ),
     ] = None,
     visible_names: Annotated[
         bool,
         typer.Option(
             "--visible-names",
-            help="Write a/b.jpg as a/b.jpg.age, and no vault. The store then sees names and sizes.",
+            help="Write a/b.jpg as a/b.jpg.age, instead of making a vault. Whoever stores the "
+            "files then sees their names and sizes.",
         ),
     ] = False,
     size: Annotated[
@@ -52,7 +62,8 @@ def encrypt(
         bool,
         typer.Option(
             "--include-encrypted",
-            help="Seal age files a second time. By default they are left out.",
+            help="Encrypt files that are already encrypted with age a second time. By default "
+            "they are left out.",
         ),
     ] = False,
     files_from: FilesFrom = None,
@@ -61,8 +72,9 @@ def encrypt(
 ) -> None:
     """Encrypt files into a vault, which hides their names, or add them to one.
 
-    A file that has changed is sealed beside its earlier version, which stays. A folder of NAME.age
-    files keeps that layout, and the research ciphers always show names.
+    The originals are not changed. If a file has changed since it was added, both versions are
+    kept. Names stay visible in a folder that already holds NAME.age files, and with a research
+    cipher.
     """
     from veilcap.jobs.converting.commands import encrypt_files
 
@@ -92,7 +104,7 @@ def decrypt(
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Decrypt a vault, a part of one, or ciphertexts to owner-only files."""
+    """Decrypt a vault, a part of one, or other encrypted files. Only you can read the results."""
     from veilcap.jobs.converting.commands import decrypt_files
 
     report = decrypt_files(

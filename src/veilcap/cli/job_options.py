@@ -15,16 +15,22 @@ Inputs = Annotated[
     list[str] | None,  # `Path` would turn s3://a into s3:/a
     typer.Argument(
         metavar="INPUT",
-        help="Files, or folders to search; paths, or URLs such as s3://bucket/photos.",
+        help="Files or folders, as paths or as URLs such as s3://bucket/photos.",
         show_default=False,
     ),
 ]
 FilesFrom = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="A list of inputs, one a line; - is standard input."),
+    typer.Option(
+        metavar="FILE",
+        help="Also take the inputs that this file lists, one on each line. Write - to read the "
+        "list from standard input.",
+    ),
 ]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace existing output.")]
-Resume = Annotated[bool, typer.Option("--resume", help="Keep what is finished, and do the rest.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace output that already exists.")]
+Resume = Annotated[
+    bool, typer.Option("--resume", help="Keep what an earlier run has finished, and do the rest.")
+]
 
 
 def finish(report: "Report", verb: str, summary: str | None) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.wording import counted
 from veilcap.cli.caption import (
     Format,
     KeepUncertain,
@@ -33,29 +34,49 @@ from veilcap.cli.model_options import (
 from veilcap.storage.places import locate
 from veilcap.text.printing import printable
 
-IndexFile = Annotated[Path, typer.Argument(metavar="INDEX", help="What `index` wrote.")]
+IndexFile = Annotated[
+    Path, typer.Argument(metavar="INDEX", help="The file that `veilcap index` wrote.")
+]
 Key = Annotated[
-    Path | None, typer.Option("--key", metavar="KEYFILE", help="Of the index, and of the vault.")
+    Path | None,
+    typer.Option("--key", metavar="KEYFILE", help="The key that opens the index and its vault."),
 ]
 TextOrJsonl = Annotated[
-    str, typer.Option("--format", metavar="text|jsonl", help="Lines for people, or JSON Lines.")
+    str,
+    typer.Option(
+        "--format", metavar="text|jsonl", help="Print text for people, or JSON Lines for programs."
+    ),
 ]
 After = Annotated[
     str | None,
-    typer.Option(metavar="DATE", help="Only files taken in or after 2024, 2024-05 or 2024-05-17."),
+    typer.Option(
+        metavar="DATE",
+        help="Use only files taken on this date or later. Give a year, a month or a day, as in "
+        "2024, 2024-05 or 2024-05-17.",
+    ),
 ]
 Before = Annotated[
     str | None,
-    typer.Option(metavar="DATE", help="Only files taken in or before that year, month or day."),
+    typer.Option(
+        metavar="DATE", help="Use only files taken in this year, month or day, or earlier."
+    ),
 ]
 Folder = Annotated[
     str | None,
-    typer.Option(metavar="DIR", help="Only files in this folder. Give its name, or its path."),
+    typer.Option(
+        metavar="DIR",
+        help="Use only files in this folder. Give it as results show it, or as a path on the disk.",
+    ),
 ]
 
 
 def index(
-    output: Annotated[str, typer.Option("--output", "-o", metavar="INDEX", help="The file.")],
+    output: Annotated[
+        str,
+        typer.Option(
+            "--output", "-o", metavar="INDEX", help="The index file to make, or to add to."
+        ),
+    ],
     inputs: Inputs = None,
     key: Key = None,
     recipients: Annotated[
@@ -63,13 +84,19 @@ def index(
         typer.Option(
             "--recipient",
             metavar="age1...",
-            help="Confirm another key of a shared vault, so that the index opens for it too. Give "
-            "each of them.",
+            help="For a shared vault, let the key with this recipient open the index too. Repeat "
+            "it for each of the vault's other keys.",
         ),
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option("--model", "-m", metavar="M", help="If left out: the last one, or default."),
+        typer.Option(
+            "--model",
+            "-m",
+            metavar="M",
+            help="The model that writes the captions, as for `veilcap caption`. If you leave it "
+            "out, an index keeps its last model, and a new one uses `default`.",
+        ),
     ] = None,
     prompt: Prompt = None,
     server: Server = None,
@@ -82,7 +109,10 @@ def index(
     vocabulary: VocabularyFile = None,
     prune: Annotated[
         bool,
-        typer.Option("--prune", help="Drop the files that are gone. Their corrections are kept."),
+        typer.Option(
+            "--prune",
+            help="Drop files that no longer exist from the index. Their corrections are kept.",
+        ),
     ] = False,
     forget: Annotated[
         list[str] | None,
@@ -100,7 +130,10 @@ def index(
     precision: Precision = "auto",
     encoder_data: EncoderData = None,
 ) -> None:
-    """Make photos, videos or a vault searchable. Given again, it does only what has changed."""
+    """Make photos, scans, videos or a vault searchable.
+
+    With --key, the index is encrypted. Run the command again to add what is new or has changed.
+    """
     from veilcap.jobs.library import build_index
 
     report = build_index(
@@ -138,21 +171,32 @@ def index(
 
 def correct(
     index: IndexFile,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Any caption file.")],
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE",
+            help="A file of captions, such as a CSV file from `veilcap publish` that you edited.",
+        ),
+    ],
     key: Key = None,
     read: Read = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Also go back to corrections that were replaced.")
+        bool,
+        typer.Option(
+            "--overwrite",
+            help="Store a caption even if it is an earlier correction that was later replaced.",
+        ),
     ] = False,
     take_unverified: Annotated[
         bool,
         typer.Option(
             "--take-unverified",
-            help="Also store the rows that may not be a person's words for that picture.",
+            help="Also store the rows that an earlier run named as unverified. Check them first, "
+            "since they may be a model's words, or belong to another picture.",
         ),
     ] = False,
 ) -> None:
-    """Store people's captions in an index. They outrank the model's from then on."""
+    """Store your corrected captions in an index, where they take the place of the model's."""
     from veilcap.datasets import ReadOptions
     from veilcap.jobs.library import correct_index
 
@@ -169,7 +213,7 @@ def correct(
 
 
 def corrections(index: IndexFile, key: Key = None, output_format: TextOrJsonl = "text") -> None:
-    """List people's captions with their earlier versions, also of files that are gone."""
+    """List an index's corrections and their earlier versions, even for files that are gone."""
     from veilcap.index.library import Index
 
     require_text_or_jsonl(output_format)
@@ -199,21 +243,24 @@ def publish(
     after: After = None,
     before: Before = None,
     query: Annotated[
-        str | None, typer.Option(metavar="WORDS", help="Only the files that `search` finds.")
+        str | None,
+        typer.Option(
+            metavar="WORDS", help="Use only the files that a search for these words finds."
+        ),
     ] = None,
     include: Annotated[
         list[str] | None,
         typer.Option(
             metavar="FIELD,...",
-            help="Also write these from the files' metadata, which may be private: description, "
-            "title, people, place, taken.",
+            help="Also write these fields of the files' metadata, which may be private. Choose "
+            "from description, title, people, place and taken.",
         ),
     ] = None,
     keep_uncertain: KeepUncertain = False,
     overwrite: Overwrite = False,
     resume: Resume = False,
 ) -> None:
-    """Write an index's captions, with people's in place of the model's."""
+    """Write an index's captions, with your corrections, to a file or to sidecars."""
     from veilcap.jobs.library import publish_index
 
     report = publish_index(
@@ -243,18 +290,17 @@ def rescue(
     ],
     key: Key = None,
 ) -> None:
-    """Copy the corrections, and all else that can be read, from a damaged index to a new one."""
+    """Copy what can still be read of a damaged index, such as corrections, into a new one."""
     from veilcap.jobs.library import rescue_index
 
     rescued = rescue_index(index, output, key=key)
-    summary = (
-        f"Rescued into {output}: corrections {rescued.corrections:,}, pictures {rescued.pictures:,}"
-    )
-    typer.echo(printable(summary))
+    pictures = counted(rescued.pictures, "picture")
+    corrected = counted(rescued.corrections, "correction")
+    typer.echo(printable(f"Rescued {pictures} and {corrected} into {output}"))
     if rescued.damaged:
         typer.echo(
-            f"Some rows could not be read in: {', '.join(rescued.damaged)}. Run `veilcap index` "
-            "on your photos with the new index, to make again what the models had made.",
+            f"These tables were partly unreadable: {', '.join(rescued.damaged)}. To fill the gaps, "
+            "run `veilcap index` on your photos, with the new index as its output.",
             err=True,
         )
     if rescued.may_lack_corrections:

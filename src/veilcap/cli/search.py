@@ -35,32 +35,40 @@ def search(
         list[str] | None,
         typer.Argument(
             metavar="QUERY",
-            help="Words, in any language. For a phrase, the quotation marks must reach veilcap: "
-            "'\"next of kin\"'.",
+            help="What to look for, in any language. To find an exact phrase, put it in both kinds "
+            "of quotation marks, as in '\"next of kin\"'.",
         ),
     ] = None,
     like: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Find pictures like this one.")
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Find pictures that look like this one, instead of searching for words.",
+        ),
     ] = None,
     key: Key = None,
-    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most to list.")] = 20,
+    limit: Annotated[
+        int, typer.Option(metavar="N", min=1, help="List at most this many files.")
+    ] = 20,
     after: After = None,
     before: Before = None,
     folder: Folder = None,
     sort: Annotated[
-        str, typer.Option(metavar="best|date", help="The best first, or the latest taken.")
+        str,
+        typer.Option(metavar="best|date", help="List the best match first, or the latest date."),
     ] = "best",
     export: Annotated[
         str | None,
         typer.Option(
             metavar="DIR",
-            help="Also copy the listed files and their sidecars into this folder, decrypted.",
+            help="Also copy the listed files and their sidecars into this folder. The copies "
+            "are not encrypted.",
         ),
     ] = None,
     output_format: TextOrJsonl = "text",
     encoder_data: EncoderData = None,
 ) -> None:
-    """Find files by what they show, by words that are known of them, or by date and folder."""
+    """Find files by what they show, by their text or metadata, or by date and folder."""
     from veilcap.index.library import Index, note_undated
 
     require_text_or_jsonl(output_format)

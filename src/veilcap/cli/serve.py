@@ -25,18 +25,30 @@ from veilcap.serving.limits import MIB, Limits
 def serve(
     model: ModelName = "default",
     host: Annotated[
-        str, typer.Option(metavar="ADDRESS", help="Any but a loopback address needs a token.")
+        str,
+        typer.Option(
+            metavar="ADDRESS",
+            help="The address to listen on. One that other machines can reach needs a token.",
+        ),
     ] = "127.0.0.1",
-    port: Annotated[int, typer.Option(metavar="N", help="0 picks a free one.")] = 8000,
+    port: Annotated[
+        int, typer.Option(metavar="N", help="The port to listen on. 0 picks a free one.")
+    ] = 8000,
     token_file: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="Holds the bearer token. Without it, $VEILCAP_TOKEN does."
+            metavar="FILE",
+            help="A file that holds the token, the server's password. The default is to read "
+            "$VEILCAP_TOKEN. With --key, --lens or --index and no token, the server makes one.",
         ),
     ] = None,
     index: Annotated[
         Path | None,
-        typer.Option("--index", metavar="INDEX", help="Search and correct this index in the page."),
+        typer.Option(
+            "--index",
+            metavar="INDEX",
+            help="Browse, search and correct this index in the web page.",
+        ),
     ] = None,
     key: DecryptKey = None,
     lens: LensFile = None,
@@ -49,11 +61,16 @@ def serve(
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="When a request asks for keywords, take them from this list of one term a line.",
+            help="When a request asks for keywords, choose them from this list, which has one term "
+            "on each line.",
         ),
     ] = None,
     queue: Annotated[
-        int, typer.Option(metavar="N", help="Uploads held at once; the next gets a 503.")
+        int,
+        typer.Option(
+            metavar="N",
+            help="Hold at most this many uploads at once, and refuse more with status 503.",
+        ),
     ] = Limits.queue,
     max_upload: Annotated[
         int, typer.Option(metavar="MIB", help="The largest upload, in MiB.")
@@ -63,7 +80,7 @@ def serve(
     precision: Precision = "auto",
     encoder_data: EncoderData = None,
 ) -> None:
-    """Caption over HTTP, and serve the web page."""
+    """Run the web page, and an HTTP API that captions uploads."""
     from veilcap.serving.commands import serve
 
     serve(

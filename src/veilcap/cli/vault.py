@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("veilcap")
 app = typer.Typer(
-    help="List, check, reorganise and change the keys of what `encrypt` has sealed.",
+    help="List, verify or reorganise a vault, or change its keys.",
     no_args_is_help=True,
     rich_markup_mode=None,
 )
 
-Vault = Annotated[str, typer.Argument(metavar="VAULT", help="The vault: a path or a URL.")]
+Vault = Annotated[str, typer.Argument(metavar="VAULT", help="The vault, as a path or a URL.")]
 Key = Annotated[Path, typer.Option("--key", metavar="KEYFILE", help="A key that opens the vault.")]
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _NAMED = 5  # of the files that no key's holder has vouched for
@@ -40,11 +40,13 @@ def list_files(
     printed_as: Annotated[
         str,
         typer.Option(
-            "--format", metavar="text|jsonl", help="jsonl adds each file's size, hash and time."
+            "--format",
+            metavar="text|jsonl",
+            help="Print only names, or JSON Lines with each file's size, hash and time.",
         ),
     ] = "text",
 ) -> None:
-    """Print the names of a vault's files. It reads only the manifest, and checks no file."""
+    """Print the names of a vault's files. To check that they are whole, use `verify`."""
     from veilcap.jobs.vault_commands import list_vault
 
     if printed_as not in ("text", "jsonl"):
@@ -63,10 +65,14 @@ def verify(
     key: Key,
     against: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="Also say whether these originals may be deleted."),
+        typer.Option(
+            metavar="DIR",
+            help="Also say whether the originals in this folder are all in the vault, and may be "
+            "deleted.",
+        ),
     ] = None,
 ) -> None:
-    """Decrypt everything in memory, and name each file that is missing, damaged or stray."""
+    """Decrypt every file in memory, and name any that is missing, damaged or out of place."""
     from veilcap.jobs.vault_commands import verify_vault
 
     found = verify_vault(vault, key=key, against=against)
@@ -81,7 +87,9 @@ def verify(
 def move(
     vault: Vault,
     old: Annotated[str, typer.Argument(metavar="OLD", help="A file or folder in the vault.")],
-    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name, or a folder for it.")],
+    new: Annotated[
+        str, typer.Argument(metavar="NEW", help="Its new name, or a folder to move it into.")
+    ],
     key: Key,
 ) -> None:
     """Rename a file or a folder. Nothing is replaced, and no photo is uploaded again."""
@@ -93,11 +101,18 @@ def move(
 @app.command()
 def remove(
     vault: Vault,
-    names: Annotated[list[str], typer.Argument(metavar="NAME...", help="Files or folders.")],
+    names: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME...", help="Files or folders in the vault, as `vault list` names them."
+        ),
+    ],
     key: Key,
     index: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Erase them from this index too, corrections and all."),
+        typer.Option(
+            metavar="FILE", help="Erase them from this index too, with their corrections."
+        ),
     ] = None,
 ) -> None:
     """Erase files and their names from a vault, for good."""
@@ -106,7 +121,7 @@ def remove(
     removal = remove_from_vault(vault, names, key=key, index=index)
     typer.echo(
         f"Removed {counted(len(removal.removed), 'file')}. Backups, and a cloud's bin or earlier "
-        "versions, may still hold a sealed copy."
+        "versions, may still hold an encrypted copy."
     )
 
 
@@ -117,7 +132,8 @@ def rekey(
     ],
     key: Key,
     output: Annotated[
-        str, typer.Option("--output", "-o", metavar="NEW", help="The new vault: a path or a URL.")
+        str,
+        typer.Option("--output", "-o", metavar="NEW", help="The new vault, as a path or a URL."),
     ],
     new_key: Annotated[
         Path | None,
@@ -126,15 +142,23 @@ def rekey(
     recipients: Annotated[
         list[str] | None,
         typer.Option(
-            "--recipient", metavar="age1...", help="Someone else who may open it. May be repeated."
+            "--recipient",
+            metavar="age1...",
+            help="Let the key with this recipient open the new vault too. May be repeated.",
         ),
     ] = None,
     index: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="Give this index the new vault's keys and place."),
+        typer.Option(
+            metavar="FILE",
+            help="Also change this index's keys, and make it look for its files in the new vault.",
+        ),
     ] = None,
 ) -> None:
-    """Seal everything again into a new vault, for other keys. Run it again to resume."""
+    """Copy a vault into a new one that other keys open, to share it or to take access away.
+
+    The old vault is not changed. If the command is stopped, run it again.
+    """
     from veilcap.jobs.rekeying import rekey_vault
 
     report = rekey_vault(
@@ -157,11 +181,15 @@ def repair(
         typer.Option(
             "--recipient",
             metavar="age1...",
-            help="Only if every log is lost: each of the vault's other recipients.",
+            help="Needed only if all of the vault's lists of files are lost. Repeat it for each of "
+            "the vault's other keys.",
         ),
     ] = None,
 ) -> None:
-    """Give files whose log was lost their names back, and accept the vault as it is now."""
+    """List files again that the vault has lost track of, and accept the vault as it is now.
+
+    It cannot restore a damaged file. For that, encrypt the original again.
+    """
     from veilcap.jobs.vault_commands import repair_vault
 
     found = repair_vault(vault, key=key, recipients=recipients or ())
@@ -189,8 +217,8 @@ def _verdict(found: "Verification", vault: str, against: str | None) -> Iterable
     if unknown := found.unauthenticated:
         names = ", ".join(unknown[:_NAMED]) + ", ..." * (len(unknown) > _NAMED)
         yield (
-            f"Not authenticated, so anyone with a recipient could have added them: "
-            f"{counted(len(unknown), 'file')} ({names})."
+            f"Not authenticated: {counted(len(unknown), 'file')} ({names}). Anyone who knows the "
+            "vault's recipients could have added such a file."
         )
     if against is not None and found.originals_may_go:
         held = counted(found.originals or 0, "file")
