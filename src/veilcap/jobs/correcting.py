@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from veilcap.base.errors import VeilcapError
+from veilcap.base.wording import counted
 from veilcap.datasets import Dataset, Example
 from veilcap.datasets.dataset import ExportedRow
 from veilcap.datasets.matching import NameIndex
@@ -80,7 +81,7 @@ class Correcting:
         report.written, report.kept_words = len(chosen), bool(self._unverified)
         if self._unverified:
             log.warning(
-                f"Rows that could not be verified: {self._unverified:,}. Remove those that are "
+                f"{counted(self._unverified, 'row')} could not be verified. Remove any that are "
                 "wrong from the file, and pass --take-unverified to store the others. A correction "
                 "that is replaced stays in its history."
             )
@@ -155,7 +156,10 @@ class Correcting:
         is_anothers = hash in self._all_captions and hash not in known.model_hashes
         if hash in known.earlier_hashes:
             if not self._go_back:
-                raise VeilcapError("was corrected again since this caption. --overwrite goes back.")
+                raise VeilcapError(
+                    "has been corrected again since this caption was written. To go back to this "
+                    "one, pass --overwrite."
+                )
         elif row and not was_correction:
             # The model's confidence shows that the row was written for this very picture.
             if _confidence(row) not in known.confidences:

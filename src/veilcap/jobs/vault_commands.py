@@ -67,7 +67,7 @@ def move_in_vault(vault: StrPath, old: str, new: str, *, key: AgeKey | StrPath) 
     moves = editing.move(holder, _within(folder, old), _within(folder, new))
     for path in editing.relatives(contents, moves):
         if path not in moves.values():
-            log.warning(f"{path}: has a name like a file that was moved, and stays where it is.")
+            log.warning(f"{path}: was not moved, though its name is similar to a moved file's.")
     return moves
 
 
@@ -85,9 +85,11 @@ def remove_from_vault(
     editing.remove(holder, paths)
     copies = sorted(path for path, found in contents.files.items() if found[0].sha256 in hashes)
     for path in copies:
-        log.warning(f"{path}: has the same content as a removed file, and remains.")
+        log.warning(f"{path}: remains in the vault, and has the same content as a removed file.")
     for path in editing.relatives(contents, paths):
-        log.warning(f"{path}: has a name like a removed file, and remains.")
+        log.warning(
+            f"{path}: remains in the vault, though its name is similar to a removed file's."
+        )
     return Removal(paths, copies)
 
 

@@ -49,7 +49,7 @@ def checked_path(path: str) -> str:
     try:
         length = len(path_bytes(path))
     except UnicodeError:
-        raise VeilcapError(f"{path!r}: has half a character in its name. Rename it.") from None
+        raise VeilcapError(f"{path!r}: its name is not valid Unicode. Rename it.") from None
     if length > MAX_PATH_BYTES:
         raise VeilcapError(f"{path[:80]}...: is past the limit of {MAX_PATH_BYTES:,} bytes")
     return path

@@ -43,4 +43,7 @@ class Memory:
             file = cache_file(self._folder, ".json")
             write_atomic(file, json.dumps(stored), overwrite=True, private=True)
         except OSError as error:
-            log.warning(f"warning: the cache cannot be written, so no rollback will show ({error})")
+            log.warning(
+                f"warning: the cache cannot be written ({error}), so this machine will not notice "
+                "if the vault is rolled back to an earlier state."
+            )

@@ -140,7 +140,7 @@ def _compare(against: Place, contents: Contents, whole: set[Entry], found: Verif
         if holds_key(source, key, key.public_keys):
             raise VeilcapError(f"{source.name}: holds the vault's key. Move it to a safe place")
         if source.digest() not in held:
-            raise VeilcapError(f"{source.name}: is not in the vault, or not whole there")
+            raise VeilcapError(f"{source.name}: is not in the vault, or its copy there is damaged")
 
     found.originals = 0
     sources = [Source(name or against.name, place) for name, place in originals.items()]

@@ -103,7 +103,10 @@ def decrypt_files(
         raise VeilcapError(f"{vault[0]}: is a vault, and its store would see what is decrypted")
     for source in sources:
         if isinstance(source.path, VaultPath) and source.path.is_unauthenticated:
-            log.warning(f"{source.name}: is not authenticated, so anyone may have added it")
+            log.warning(
+                f"{source.name}: is not authenticated. Anyone who knows the vault's recipients "
+                "could have added it."
+            )
     return _run(work, sources, folder, policy)
 
 
