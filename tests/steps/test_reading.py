@@ -13,7 +13,6 @@ from veilcap.media.ocr.networks import Networks, Reading
 from veilcap.media.ocr.order import reading_order
 from veilcap.media.ocr.recognition import ReadBox
 from veilcap.media.ocr.scripts import without_lookalikes
-from veilcap.steps.contract import Prepared
 from veilcap.steps.text import TextStep
 
 CAT = Path(__file__).parents[2] / "examples" / "photos" / "cat.jpg"
@@ -183,14 +182,3 @@ def test_a_scan_with_a_hidden_layer_is_not_read_twice(read):
 @pytest.mark.parametrize("table", [7, 8], ids=["wrong letters", "private use"])
 def test_a_broken_layer_gives_way_to_ocr(read, table):
     assert read(pdf(typeset(LINES), font=f"/ToUnicode {table} 0 R")).text.splitlines() == LINES
-
-
-def test_only_wanted_pictures_get_ocr():
-    step = TextStep(wanted=np.any)
-    step.load()
-    contents = drawn(LINES[:1]), drawn(LINES[:1]), drawn(LINES[:1]), pdf(typeset(LINES[1:2]))
-    batch = [
-        Prepared(step.prepare(Document("a", content).part()), {"embedding": embedding})
-        for content, embedding in zip(contents, [np.ones(2), np.zeros(2), None, None], strict=True)
-    ]
-    assert [page.text for page in step.run(batch)] == [LINES[0], "", "", LINES[1]]

@@ -114,6 +114,8 @@ def test_doubted_labels_are_dropped_and_given_ones_are_learned(cli, distil, phot
     records = [json.loads(line) | {"caption": "A plain drawing"} for line in lines]
     for record in records[::2]:
         record |= {"caption": "A wrong guess", "uncertain": True}
+    records[1]["caption"] = 'A sign that reads "wrong way"'
+    records[3]["caption"] = "A receipt from Wrong Bakery"
     Path("given.jsonl").write_text("\n".join(map(json.dumps, records)))
     run = distil(labels="given.jsonl")
     vocabulary = StoredModel(run.folder).vocabulary

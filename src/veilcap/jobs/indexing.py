@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -176,11 +177,19 @@ class IndexJob(Job[Indexing]):
         model = open_model(self._model_name, work.encoder_data, work.server)
         if model.takes.kind != "photo":
             raise VeilcapError(f"{model.name}: reads only ciphertexts, and cannot fill an index")
-        self._config = CaptionConfig(model, work.pipeline, *work.runtime, prompt=self._prompt(work))
+        reads = work.ocr and _has_ocr()
+        self._config = CaptionConfig(
+            model,
+            work.pipeline,
+            *work.runtime,
+            prompt=self._prompt(work),
+            ocr=reads and model.can_quote,  # the only case in which a caption uses the text
+            may_quote=reads,
+        )
 
         embedding, caption = EmbeddingStep(embedder, work.runtime), CaptionStep(self._config)
         quick = [ThumbnailStep(), SignatureStep(), MetadataStep()]
-        text = [TextStep()] if work.ocr and _has_ocr() else []
+        text = [TextStep()] if reads else []
         self._steps = [*quick, embedding, *text, caption, *work.further_steps]
         self._first_steps: list[Step] = [*quick, embedding]
         if model.embedding_space == embedder.embedding_space:
@@ -284,13 +293,13 @@ class IndexJob(Job[Indexing]):
 
     def _remaining_passes(self, known: dict[str, Known]) -> list[tuple[list[Step], list[File]]]:
         """The pictures that lack the same steps' results go through those steps together."""
-        identities = [(step, step.name, step.identity) for step in self._steps]
+        is_current = cache(lambda step, identity: step.is_current(identity))
         for_every_frame = {step.name for step in self._first_steps}
         passes: dict[tuple[Step, ...], dict[int, File]] = {}
         for place, file in self._files.items():
             if place in self._failed or not (stored := known.get(place)):
                 continue
-            lacking = [step for step, name, now in identities if stored.steps.get(name) != now]
+            lacking = [x for x in self._steps if not is_current(x, stored.steps.get(x.name))]
             if not file.is_described:
                 lacking = [step for step in lacking if step.name in for_every_frame]
             if lacking:

@@ -13,6 +13,7 @@ from veilcap.media.decoding import Picture
 from veilcap.models.description import InputSettings, SearchSettings
 
 if TYPE_CHECKING:
+    from veilcap.media.ocr import PageText
     from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
 
 Floats = NDArray[np.float32]
@@ -83,6 +84,11 @@ class CaptionModel(ABC):
         return None
 
     @property
+    def can_quote(self) -> bool:
+        """Whether its engine's `quote` may add a picture's own words. That needs an `embedder`."""
+        return False
+
+    @property
     def embedding_space(self) -> str | None:
         """The hash of the weights that give its answers' embeddings, if they cost it nothing."""
         return None
@@ -135,3 +141,10 @@ class Engine(ABC):
         `embeddings`, (pictures, width), come from the model's `embedder`. A model that has one
         computes them if they are not given, and any other ignores them.
         """
+
+    def quote(self, caption: str, embedding: Floats, read: Callable[[], "PageText"]) -> str:
+        """A caption from `describe`, with those words of its picture that are worth quoting.
+
+        `read` gives the picture's text. It is slow, so it is called only where there may be some.
+        """
+        return caption

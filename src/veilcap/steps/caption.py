@@ -1,14 +1,16 @@
 """The step that writes a caption, and the steps that a captioning job runs with it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from veilcap.documents.document import Part
 from veilcap.media.blank import describe_blank
 from veilcap.media.decoding import DRAFT_MARGIN, Picture, Size, Within
+from veilcap.media.ocr import PageText
 from veilcap.models.contract import Answer, Engine
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.contract import Prepared, Step
@@ -23,6 +25,7 @@ from veilcap.steps.text import OCR_SIZE, TextStep
 class _Seen(NamedTuple):
     picture: Picture
     blank: str | None  # its caption, if it has nothing in it
+    part: Part | None = None  # to read its text from, should the caption call for that
 
 
 class CaptionStep(Step):
@@ -31,19 +34,28 @@ class CaptionStep(Step):
     def __init__(self, config: CaptionConfig, engine: Engine | None = None) -> None:
         """`engine` is the config's model, if that is loaded already."""
         self.config, self._engine = config, engine
+        self._quotes = config.quotes
+        self._text = TextStep()  # loads OCR only when a picture needs it
 
     @property
     def identity(self) -> str:
-        """The model's, unless its search or its prompt was changed."""
+        """The model's, unless its search or its prompt was changed, or it may not quote."""
         config = self.config
-        if (config.beam, config.length_penalty, config.prompt) == (None, None, None):
-            return config.model.identity
-        return repr(config.settings())
+        if (config.beam, config.length_penalty, config.prompt) != (None, None, None):
+            return repr(config.settings())
+        is_unquoted = config.model.can_quote and not self._quotes
+        return f"{config.model.identity}-unquoted" if is_unquoted else config.model.identity
+
+    def is_current(self, identity: str | None) -> bool:
+        """A run without OCR keeps the captions that a run with it wrote."""
+        return self.identity in (identity, f"{identity}-unquoted")
 
     @property
     def uses(self) -> tuple[str, ...]:
         if self.config.is_experiment:
             return (ExperimentStep.name,)
+        if self._quotes and self.config.ocr:
+            return EmbeddingStep.name, TextStep.name
         return (EmbeddingStep.name,) if self.config.model.embedder else ()
 
     @property
@@ -64,7 +76,13 @@ class CaptionStep(Step):
         self._engine = self.engine
 
     def prepare(self, part: Part) -> _Seen | None:
-        return None if self.config.is_experiment else self._look_at(self.picture(part))
+        if self.config.is_experiment:
+            return None
+        seen = self._look_at(self.picture(part))
+        if self._quotes and not self.config.ocr:
+            # A new part, which holds no pixels while it waits.
+            return seen._replace(part=part.document.part(part.page))
+        return seen
 
     def picture(self, part: Part) -> Picture:
         """What the model is shown, outside an experiment."""
@@ -80,11 +98,13 @@ class CaptionStep(Step):
     def run(self, batch: Iterable[Prepared]) -> Iterator[CaptionResult]:
         model = self.config.model
         seen: list[_Seen] = []
+        earlier: list[Mapping[str, Any]] = []
         embeddings = []
 
         def for_model() -> Iterator[Picture]:
             for value, results in batch:
                 seen.append(value or self._look_at(results[ExperimentStep.name]))
+                earlier.append(results)
                 # Servers get a blank picture like any other, so that they cannot tell it.
                 if model.is_remote or not seen[-1].blank:
                     embeddings.append(results.get(EmbeddingStep.name))
@@ -100,11 +120,21 @@ class CaptionStep(Step):
         if (first := next(pictures, None)) is not None:
             search, prompt = self.config.search(), self.config.prompt
             answers = iter(self.engine.describe(chain([first], pictures), search, prompt, known))
-        for _, blank in seen:
+        for (_, blank, part), results in zip(seen, earlier, strict=True):
             if blank and model.is_remote:
                 next(answers)
             answer = Answer(blank, 1.0) if blank else next(answers)
+            embedding = results.get(EmbeddingStep.name)
+            if self._quotes and not blank and embedding is not None:
+                read = partial(self._read, part, results)
+                answer = answer._replace(caption=self.engine.quote(answer.caption, embedding, read))
             yield CaptionResult(**answer._asdict(), model=model.name)
+
+    def _read(self, part: Part | None, results: Mapping[str, Any]) -> PageText:
+        if part is None:
+            text: PageText = results[TextStep.name]
+            return text
+        return self._text.prepare(part.document.part(part.page))  # whose pixels go at once
 
     def _look_at(self, picture: Picture) -> _Seen:
         is_photo = self.config.model.takes.kind == "photo"

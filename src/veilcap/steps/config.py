@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from veilcap.base.errors import VeilcapError
-from veilcap.media.ocr import require_ocr
+from veilcap.media.ocr import has_ocr, require_ocr
 from veilcap.models.backends.runtime import check_names
 from veilcap.models.contract import CaptionModel, Engine
 from veilcap.models.description import SearchSettings
@@ -29,6 +29,7 @@ class CaptionConfig:
     prompt: str | None = None
     ocr: bool = False
     vocabulary: Vocabulary | None = None  # to choose keywords from, if any are wanted
+    may_quote: bool = True  # not for a student, which cannot read and would learn to invent
 
     def __post_init__(self) -> None:
         check_names(self.backend, self.precision)
@@ -58,6 +59,11 @@ class CaptionConfig:
         """Whether the model is shown anything but the photo as it is."""
         return self.pipeline.alters_inputs or self.model.takes.kind == "ciphertext"
 
+    @property
+    def quotes(self) -> bool:
+        """Whether a caption may hold words that are read from its picture."""
+        return self.may_quote and self.model.can_quote and not self.is_experiment and has_ocr()
+
     def search(self) -> SearchSettings:
         return self.model.search.changed(beam=self.beam, length_penalty=self.length_penalty)
 
@@ -82,6 +88,7 @@ class CaptionConfig:
             # Hashed, since sidecars store these, and a prompt may tell what an archive holds.
             "the prompt's hash": prompt and hashlib.sha256(os.fsencode(prompt)).hexdigest()[:12],
             "ocr": self.ocr or None,
+            **({"quoting": True} if self.quotes else {}),
             "keywords": self.vocabulary.identity if self.vocabulary else None,
             "repair": self.pipeline.repair or None,
         }

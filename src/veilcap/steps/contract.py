@@ -31,6 +31,10 @@ class Step(ABC):
     def identity(self) -> str:
         """Changes whenever its results could, so that stored ones are made again."""
 
+    def is_current(self, identity: str | None) -> bool:
+        """Whether a result that was stored under that identity need not be made again."""
+        return identity == self.identity
+
     @property
     def uses(self) -> tuple[str, ...]:
         """The steps whose results it needs. They run before it, or have run in an earlier pass."""

@@ -87,7 +87,7 @@ class Teaching:
         kept = {
             digest: label.caption
             for digest in photos
-            if (label := labels.get(digest)) and label.caption and not label.uncertain
+            if (label := labels.get(digest)) and label.caption and label.is_usable
         }
         if len(kept) < 3:
             raise VeilcapError(
@@ -105,7 +105,7 @@ class Teaching:
             for (digest, caption), split in zip(kept.items(), splits, strict=True)
         ]
         dropped = len(labels) - len(kept)
-        log.info(f"Dropped {counted(dropped, 'label')} that the teacher marked as uncertain.")
+        log.info(f"Dropped {counted(dropped, 'label')} as uncertain or for quoting.")
         return Lessons(examples, dropped, skipped | errors)
 
     def _content(self, source: Source) -> str:

@@ -2,7 +2,9 @@
 
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import ConfigDict, SkipValidation
@@ -20,6 +22,8 @@ from veilcap.training.distributed import World
 
 log = logging.getLogger(__name__)
 
+_QUOTATION = re.compile(r'["“].+["”]|^A receipt from (?!an? |the )')
+
 
 class Label(Settings):
     """A line of a run's labels, or of `caption --format jsonl`, which has no hash."""
@@ -32,6 +36,11 @@ class Label(Settings):
     uncertain: bool = False
     teacher: str = ""  # changes whenever its captions could
 
+    @property
+    def is_usable(self) -> bool:
+        """A student cannot read, so from a quotation it would learn to invent one."""
+        return bool(self.caption and not self.uncertain and not _QUOTATION.search(self.caption))
+
 
 def read_labels(file: Path) -> Iterator[Label]:
     for line, record in json_values(read_text(file, has_option=False), str(file)):
@@ -41,7 +50,8 @@ def read_labels(file: Path) -> Iterator[Label]:
 
 class Labeller:
     def __init__(self, teacher: CaptionConfig, file: Path, world: World) -> None:
-        self._teacher, self._file, self._world = teacher, file, world
+        self._teacher = replace(teacher, may_quote=False)
+        self._file, self._world = file, world
         settings = teacher.settings()
         self._identity = "-".join(filter(None, map(settings.get, ["weights", "the prompt's hash"])))
 

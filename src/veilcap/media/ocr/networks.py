@@ -27,6 +27,10 @@ _FILES = (
 )
 
 
+def has_ocr() -> bool:
+    return find_spec("rapidocr") is not None
+
+
 def require_ocr() -> None:
     require("ocr", "--ocr", "rapidocr")
 

@@ -4,7 +4,7 @@ import hashlib
 import math
 import threading
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -13,6 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from veilcap.media.decoding import Picture, Pixels
+from veilcap.media.ocr import PageText
 from veilcap.models.backends import hardware
 from veilcap.models.backends.graphs import GRAPH_VERSION, cached_array
 from veilcap.models.backends.runtime import Runtime
@@ -21,6 +22,7 @@ from veilcap.models.description import SearchSettings
 from veilcap.models.search import candidates
 from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder, as_batch
 from veilcap.models.smolvlm.networks import Networks, OnnxNetworks
+from veilcap.models.smolvlm.quoting import Quoter
 from veilcap.models.smolvlm.spec import Kind, Spec
 from veilcap.models.smolvlm.stepping import Draft, LanguageStepper
 from veilcap.models.smolvlm.wording import Wording
@@ -29,7 +31,7 @@ _MOST_RERANKED = 4  # candidates for each photo
 _SUBJECTS_KEPT = 2048  # with their embeddings, since many photos are of the same few things
 # The hash of a released model's settings → the identity that indexes and saved progress know it
 # by. The two differ once a setting is renamed or added, which changes no caption.
-_RELEASED = {"2f278bab534211ee6a0d3f7bf03338cb": "e3f6418fcaefc8c36de67052d830bf7f"}
+_RELEASED = {"b384a5767400edb63211c087b45b9317": "e3f6418fcaefc8c36de67052d830bf7f"}
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class SmolVlmModel(CaptionModel):
     @property
     def embedder(self) -> Embedder:
         return Embedder(self.spec.reranker, self.encoder_data)
+
+    @property
+    def can_quote(self) -> bool:
+        return self.spec.quoting is not None
 
     def keep_in_cache(self) -> None:
         self.spec.generator.keep_in_cache(self.encoder_data)
@@ -110,11 +116,10 @@ class SmolVlmEngine(Engine):
         self.reranker.prepare(images=False)
         looks = [look for kind in spec.kinds for look in kind.looks]
         self._kinds = [kind for kind in spec.kinds for _ in kind.looks]
-        self._looks = cached_array(
-            "kinds of picture",
-            [spec.reranker.snapshot.files, looks, runtime.precision, hardware.int8_weight_limit()],
-            lambda: self.reranker.embed_texts(looks),
-        )
+        self._looks = self._embed_looks(looks)
+        self._quoter = None
+        if spec.quoting:
+            self._quoter = Quoter(spec, spec.quoting, self._wording.pieces, self._embed_looks)
         self._embed_subject = lru_cache(_SUBJECTS_KEPT)(lambda x: self.reranker.embed_texts([x]))
 
         # A network that uses every core takes turns with another batch's embedding too.
@@ -161,6 +166,20 @@ class SmolVlmEngine(Engine):
                         answer = Answer(kind.plain, answer.confidence)
                     answers[photo] = answer
         return [answers[photo] for photo in range(len(photos))]
+
+    def quote(self, caption: str, embedding: Floats, read: Callable[[], PageText]) -> str:
+        if self._quoter is None:
+            return caption
+        [kind], _ = self._classify(embedding[None])
+        return self._quoter.quote(caption, kind, embedding, read)
+
+    def _embed_looks(self, looks: list[str]) -> Floats:
+        files, precision = self._spec.reranker.snapshot.files, self.runtime.precision
+        return cached_array(
+            "kinds of picture",
+            [files, looks, precision, hardware.int8_weight_limit()],
+            lambda: self.reranker.embed_texts(looks),
+        )
 
     def _encode_images(self, photos: list[Pixels], kinds: list[Kind]) -> Floats:
         pixels, merging = as_batch(photos, self._spec.size), self._spec.merging

@@ -1,5 +1,7 @@
 """Everything that decides the default model's captions, but for the code."""
 
+from typing import Literal
+
 from veilcap.base.settings import Settings
 from veilcap.models.description import SearchSettings
 from veilcap.models.hub import Snapshot
@@ -28,7 +30,9 @@ class Kind(Settings):
     opening: str = ""  # how its caption starts
     ends_before: tuple[str, ...] = ()  # words that would begin a claim about what it says
     plain: str = ""  # its caption, where the generator's is in doubt and the kind is not
-    has_print: bool = False  # it keeps more tokens, and OCR reads it
+    has_print: bool = False  # it keeps more tokens
+    # What its caption may quote. Of the rest, only what the caption names as bearing text.
+    quotes: Literal["seller", "chart title", "screen title", "heading"] | None = None
 
 
 class Merging(Settings):
@@ -36,6 +40,27 @@ class Merging(Settings):
 
     everyday: tuple[float, ...]
     with_print: tuple[float, ...]
+
+
+class Quoting(Settings):
+    """Which of a picture's own words a caption may hold. All but the looks are regular expressions.
+
+    Those for words match whole words, in any case.
+    """
+
+    # A picture that is most like one of these is a person's paper, or a sign in a public place.
+    personal_looks: tuple[str, ...]
+    public_looks: tuple[str, ...]
+    bearers: tuple[str, ...]  # words of a caption, for things whose text is worth quoting
+    claims: tuple[str, ...]  # where a caption begins to guess at that text
+    marks: tuple[str, ...]  # anywhere in a line that is laid over a picture, or holds a code
+    sensitive: tuple[str, ...]  # words, besides those of `Rules.sensitive`
+    personal_cues: tuple[str, ...]  # anywhere in a line of a letter, a form, a card or a chat
+    names: tuple[str, ...]  # words: forms of address, and given names that are ordinary words too
+    papers: tuple[str, ...]  # words that say what kind of paper one is
+    headings: tuple[str, ...]  # other words of headings, which are nobody's name
+    places: tuple[str, ...]  # words that make a name a business's or a place's
+    not_sellers: tuple[str, ...]  # words of a receipt's other first lines
 
 
 class Spec(Settings):
@@ -56,6 +81,7 @@ class Spec(Settings):
     end_of_turn: str
     search: SearchSettings
     rules: Rules
+    quoting: Quoting | None = None
     kinds: tuple[Kind, ...]
     kind_margin: float  # by which a cosine must lead, for its kind to set the opening
     kind_sure: float  # the cosine from which a kind is not in doubt

@@ -1,0 +1,144 @@
+"""What `default-3` quotes, given a caption, a look and the lines that were read."""
+
+import numpy as np
+import pytest
+from tokenizers import Tokenizer
+
+from veilcap.media.ocr import Line, PageText
+from veilcap.models.smolvlm.model import SmolVlmModel
+from veilcap.models.smolvlm.quoting import Quoter
+
+SPEC = SmolVlmModel.bundled("default-3").spec
+BODY = ["and so the text of the page runs on in small print"] * 6
+NAMES = ["Rose Baker", "ROSE BAKER", "Priya Raman", "River Stone", "Baker", "Will", "Mr Green"]
+NAMES += ["Lunch with Baker", "Letter To Baker", "Grace Hill Report", "Priya shared a file"]
+
+
+@pytest.fixture(scope="module")
+def quote():
+    tokenizer = Tokenizer.from_file(str(SPEC.generator.file("tokenizer.json", None)))
+    pieces = tokenizer.decode_batch([[token] for token in range(tokenizer.get_vocab_size())])
+    looks = []
+
+    def embed(given):
+        looks.extend(given)
+        return np.eye(len(given))
+
+    quoter = Quoter(SPEC, SPEC.quoting, pieces, embed)
+
+    def run(caption, lines, look, kind_look=None):
+        """`lines` is None where nothing may be read."""
+        [kind] = [x for x in SPEC.kinds if (kind_look or look) in x.looks]
+        embedding = np.eye(len(looks))[looks.index(look)]
+        return quoter.quote(caption, kind, embedding, lambda: PageText(tuple(lines)))
+
+    return run
+
+
+def stacked(texts, top, height, confidence=1):
+    return [
+        Line(text, confidence, 0.1, top + 1.2 * height * row, len(text) * height / 2.5, height)
+        for row, text in enumerate(texts)
+    ]
+
+
+def sign(*texts, confidence=1):
+    return stacked(texts, 0.3, 0.1, confidence)
+
+
+def page(heading, *body):
+    return stacked([heading], 0.05, 0.04) + stacked([*body, *BODY], 0.2, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("caption", "expected"),
+    [
+        ("A warning sign", "A warning sign that reads"),
+        ("A sign that has a question mark on it", "A sign that reads"),
+        ("A red sign with white text", "A red sign that reads"),
+        ("A sign on a fence", "A sign on a fence, with the words"),
+    ],
+)
+def test_a_sign_is_quoted_in_place_of_a_guess(quote, caption, expected):
+    lines = sign("DANGER", "HIGH VOLTAGE", "KEEP OUT")
+    assert quote(caption, lines, "a warning sign") == f'{expected} "DANGER HIGH VOLTAGE KEEP OUT"'
+
+
+@pytest.mark.parametrize("look", ["a photo of an animal", "a web banner with text"])
+def test_a_photo_with_nothing_to_bear_text_is_not_even_read(quote, look):
+    assert quote("A dog on a beach", None, look) == "A dog on a beach"
+
+
+@pytest.mark.parametrize(
+    "mark",
+    [
+        *["© Dana Frost", "shutterstock", "Photo by Lee", "www.example.org", "me@example.org"],
+        *[
+            "2019/05/26",
+            "'98 1 23",
+            "4111 1111 1111",
+            "Call 555-0134",
+            "XK7-22B",
+            "Code: swordfish",
+        ],
+    ],
+)
+def test_marks_and_numbers_are_left_out(quote, mark):
+    assert (
+        quote("A sign", sign("FOR SALE", mark), "a street sign") == 'A sign that reads "FOR SALE"'
+    )
+
+
+def test_overlays_are_told_by_their_place_or_their_number(quote):
+    corner, tiled = stacked(["Wild Light"], 0.92, 0.06), sign(*["Wild Light"] * 3)
+    assert {quote("A sign", x, "a street sign") for x in (corner, tiled)} == {"A sign"}
+
+
+@pytest.mark.parametrize("text", ["Cancer Ward", "Muslim Youth Club", "HIV testing"])
+def test_nothing_sensitive_is_quoted(quote, text):
+    assert quote("A sign", sign("Welcome", text), "a street sign") == "A sign"
+    assert quote("A receipt", page(text), "a scanned receipt") == "A receipt"
+    assert quote("A chart", page(text), "a bar chart") == "A chart"
+
+
+def test_a_doubtful_or_long_text_is_not_quoted(quote):
+    assert quote("A sign", sign("KEFP OUT", confidence=0.85), "a street sign") == "A sign"
+    assert quote("A sign", sign("and on " * 20), "a street sign") == "A sign"
+
+
+def test_sellers_and_titles(quote):
+    receipt = page("CORNER BAKERY", "12 Mill Street", "Card 4111 1111 1111 1111")
+    assert (
+        quote("A receipt for food", receipt, "a scanned receipt") == "A receipt from Corner Bakery"
+    )
+    chart = page("Rainfall in Wales, 2020")
+    assert (
+        quote("A chart about x", chart, "a bar chart") == 'A chart titled "Rainfall in Wales, 2020"'
+    )
+    screen = quote("A screenshot", page("← Network settings"), "a screenshot of a phone app")
+    assert screen == 'A screenshot, titled "Network settings"'
+    form = quote("A page of text", page("Tenancy Agreement", "Name: Rose Baker"), "a printed form")
+    assert form == 'A page of text, headed "Tenancy Agreement"'
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "look",
+    ["a typed letter", "a page from a book", "a screenshot of a chat", "a screenshot of a website"],
+)
+def test_no_name_is_a_heading(quote, name, look):
+    assert quote("A page", page(name), look) == "A page"
+
+
+@pytest.mark.parametrize("name", NAMES[:3])
+def test_no_name_is_read_from_a_card_or_a_bill(quote, name):
+    assert quote("A card", sign(name), "an identity card", "a logo") == "A card"
+    assert quote("A card", sign(name), "a sign with text") == "A card"
+    assert quote("A sign", sign(name, "Date of birth"), "a street sign") == "A sign"
+    assert quote("A receipt", page(name), "a scanned receipt") == "A receipt"
+
+
+def test_a_quotation_cannot_end_itself_or_hold_a_control_character(quote):
+    quoted = quote("A sign", sign('The "best" tea'), "a street sign")
+    assert quoted == "A sign that reads \"The 'best' tea\""
+    assert quote("A sign", sign("KEEP\x1b[2J OUT"), "a street sign") == "A sign"
