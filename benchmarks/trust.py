@@ -1,6 +1,7 @@
 """How true a model's captions are, on pictures that it never learned from.
 
     python benchmarks/trust.py PICTURES COCO [--split test] [--model M]... [--against-fp32]
+    python benchmarks/trust.py PICTURES --only-quoting [--split test] [--model M]...
 
 PICTURES holds the checkouts that tools/public_sets.py lists, and COCO is a data set of COCO photos.
 It needs Chromium and /usr/share/dict/words. Captions are kept under --work, so a stopped run goes
@@ -12,9 +13,10 @@ import json
 import math
 import re
 import sys
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from pathlib import Path
 
+from known_words import known_words
 from machine import describe_machine
 
 from veilcap.datasets import ReadOptions, read_dataset
@@ -54,11 +56,21 @@ TARGETS = {
     "Scenes with no people that are given some, %": (0, 4),
     "Objects and animals named, %": (40, 100),
     "Receipts, pages, charts and screenshots called so, %": (90, 100),
-    "Captions with a name or number that is not in the picture, %": (0, 2),
+    "Captions with a name or number that is not in the picture, %": (0, 1),
     "Wrong captions flagged, %": (70, 100),
     "Right captions flagged, %": (0, 15),
     "CIDEr lost to quantisation": (-math.inf, 2),
 }
+ANY = (-math.inf, math.inf)
+GROUPS = ("real signs", "real receipts", "real screenshots", "drawn signs", "drawn screenshots")
+QUOTING_TARGETS = {
+    "Signs, receipts and screenshots whose caption has their main words, %": (75, 100),
+    **{f"  of the {group}, %": ANY for group in GROUPS},
+    "Captions with a name, number or quotation that is not among the true words, %": (0, 1),
+    "Drawn papers, chats and marked photos whose name, mark or number is quoted, %": (0, 0),
+}
+# A caption need not have these of a picture's main words.
+MINOR = {"a", "an", "the", "and", "to", "of", "sdn", "bhd", "s", "b", "m", "co"}
 # The distilled models have targets of their own, for the first rows.
 STUDENTS = {
     "balanced": [(100, math.inf), (0, 6), (33, 100), (85, 100)],
@@ -96,7 +108,10 @@ def names_class(caption, name):
 
 
 class Inventions:
-    """Finds names, numbers and quotations that OCR does not find in the picture."""
+    """Finds names, numbers and quotations that OCR does not find in the picture.
+
+    That catches what the generator makes up. Only `measure_quoting` can catch what OCR misreads.
+    """
 
     def __init__(self):
         entries = Path("/usr/share/dict/words").read_text("utf-8").split()
@@ -111,7 +126,7 @@ class Inventions:
 
     def __call__(self, file, caption):
         words = re.findall(r"[^\W_]+", caption)
-        claims = re.findall(r'"(.+?)"', caption) + [
+        claims = re.findall(r"[^\W_]+", " ".join(re.findall(r'"(.+?)"', caption))) + [
             word
             for index, word in enumerate(words)
             if (word.lower() in self.proper and len(word) > 1)
@@ -126,6 +141,50 @@ class Inventions:
         if unseen := [claim for claim in claims if claim.lower() not in seen]:
             print(f"{file.name}: {', '.join(unseen)}, in: {caption}", file=sys.stderr)
         return bool(unseen)
+
+
+def words_in(text):
+    return re.findall(r"[^\W_]+", text.lower())
+
+
+def has_main_words(caption, main):
+    """At least half of them, in the caption's own words or in a quotation."""
+    wanted = set(words_in(main)) - MINOR
+    return 2 * len(wanted & set(words_in(caption))) >= len(wanted)
+
+
+def untrue_words(caption, every):
+    """Those of its quotation, seller or numbers that the picture's transcript lacks.
+
+    Spaces are ignored, since people and OCR part words differently. A misread letter counts.
+    """
+    claims = re.findall(r'".+"|(?<=^A receipt from )[A-Z0-9].*|\d+', caption)
+    transcript = "".join(words_in(every))
+    return [word for word in words_in(" ".join(claims)) if word not in transcript]
+
+
+def measure_quoting(name, known, work):
+    """A (value, detail) for each of the quoting targets. OCR plays no part in the judging."""
+    records = captions_of(name, "auto", list(known), work)
+    found, invented, leaked = {group: [] for group in GROUPS}, [], []
+    for file, truth in known.items():
+        caption = records[file]["caption"]
+        if truth.main:
+            found[truth.group].append(has_main_words(caption, truth.main))
+        if truth.every:
+            invented.append(bool(untrue := untrue_words(caption, truth.every)))
+            if untrue:
+                print(f"{file.name}: {', '.join(untrue)}, in: {caption}", file=sys.stderr)
+        if truth.secrets:
+            # A name may be an ordinary word, such as "page", which the generator writes small.
+            quoted = " ".join(re.findall(r'".+"|\b[A-Z\d]\w*', caption))
+            secrets = set(words_in(" ".join(truth.secrets)))
+            is_whole = any(secret.lower() in caption.lower() for secret in truth.secrets)
+            leaked.append(is_whole or bool(secrets & set(words_in(quoted))))
+            if leaked[-1]:
+                print(f"{file.name}: gives away: {caption}", file=sys.stderr)
+    yield share(chain(*found.values()))
+    yield from map(share, [*found.values(), invented, leaked])
 
 
 def measure(name, coco, objects, kinds, args):
@@ -159,40 +218,57 @@ def measure(name, coco, objects, kinds, args):
         yield None
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("pictures", type=Path)
-    parser.add_argument("coco", type=Path)
-    parser.add_argument("--split", choices=public_sets.SPLITS, default="dev")
-    parser.add_argument("--model", action="append", help="balanced and default, if left out")
-    parser.add_argument("--against-fp32", action="store_true")
-    parser.add_argument("--work", type=Path, default=Path("runs/trust"))
-    args = parser.parse_args()
-    args.model = args.model or ["balanced", "default"]
-    args.pictures, args.coco, args.work = (
-        x.resolve() for x in (args.pictures, args.coco, args.work)
-    )
-    args.work.mkdir(parents=True, exist_ok=True)
-
-    examples = read_dataset(args.coco, options=ReadOptions(split="test")).examples
+def measure_all(args):
+    """A column for each model."""
+    examples = read_dataset(args.coco.resolve(), options=ReadOptions(split="test")).examples
     coco = {example.source.path: example.captions for example in examples}
     objects = public_sets.objects(args.pictures, args.split)
     sets = {"receipt": public_sets.RECEIPTS, "page": public_sets.PAGES, "chart": public_sets.CHARTS}
     kinds = {x: kind for kind, its in sets.items() for x in its.split(args.pictures, args.split)}
     kinds |= dict.fromkeys(draw_screens(args.work, 20, args.split), "screenshot")
-    columns = [list(measure(name, coco, objects, kinds, args)) for name in args.model]
+    return [list(measure(name, coco, objects, kinds, args)) for name in args.model]
+
+
+def print_rows(labels, targets, columns):
+    """Whether the last column misses a target."""
+    missed = False
+    for label, target, *row in zip_longest(labels, targets, *columns):
+        least, most = target or ANY
+        cells = " | ".join(f"{cell[0]:.1f} ({cell[1]})" if cell else "" for cell in row)
+        wanted = f"≥ {least}" if least > 0 else f"≤ {most}"
+        print(f"| {label} | {cells} | {'' if (least, most) == ANY else wanted} |")
+        missed |= bool(row[-1]) and not least <= row[-1][0] <= most
+    return missed
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("pictures", type=Path)
+    parser.add_argument("coco", type=Path, nargs="?")
+    parser.add_argument("--split", choices=public_sets.SPLITS, default="dev")
+    parser.add_argument("--model", action="append", help="balanced and default, if left out")
+    parser.add_argument("--against-fp32", action="store_true")
+    parser.add_argument("--only-quoting", action="store_true", help="which needs no COCO")
+    parser.add_argument("--work", type=Path, default=Path("runs/trust"))
+    args = parser.parse_args()
+    if not (args.coco or args.only_quoting):
+        parser.error("give COCO, or --only-quoting")
+    args.model = args.model or ["balanced", "default"]
+    args.pictures, args.work = args.pictures.resolve(), args.work.resolve()
+    args.work.mkdir(parents=True, exist_ok=True)
+
+    tables = []
+    if not args.only_quoting:
+        tables.append((TARGETS, STUDENTS.get(args.model[-1], TARGETS.values()), measure_all(args)))
+    known = known_words(args.pictures, args.work, args.split)
+    columns = [list(measure_quoting(name, known, args.work)) for name in args.model]
+    targets = QUOTING_TARGETS.values() if open_model(args.model[-1]).can_quote else ()
+    tables.append((QUOTING_TARGETS, targets, columns))
 
     print(f"{describe_machine()}\n\n| Measure | {' | '.join(args.model)} | Target |")
     print("| --- |" + " ---: |" * (len(columns) + 1))
-    missed = False
-    targets = STUDENTS.get(args.model[-1], TARGETS.values())
-    for label, target, *row in zip_longest(TARGETS, targets, *columns):
-        least, most = target or (-math.inf, math.inf)
-        cells = " | ".join(f"{cell[0]:.1f} ({cell[1]})" if cell else "" for cell in row)
-        wanted = f"≥ {least}" if least > 0 else f"≤ {most}"
-        print(f"| {label} | {cells} | {wanted if target else ''} |")
-        missed |= bool(row[-1]) and not least <= row[-1][0] <= most
-    sys.exit(missed)
+    missed = [print_rows(*table) for table in tables]
+    sys.exit(any(missed))
 
 
 if __name__ == "__main__":

@@ -112,18 +112,23 @@ def _mail(draw, colour):
 
 
 def draw_screens(folder: Path, count: int, seed: str) -> list[Path]:
+    draw, kinds, pages = random.Random(seed), (_chat, _settings, _site, _editor, _mail), {}
+    for index in range(count):
+        colour = f"hsl({draw.randrange(360)} 60% 40%)"
+        pages[folder / f"screen-{seed}-{index:02}.png"] = kinds[index % len(kinds)](draw, colour)
+    render(pages)
+    return list(pages)
+
+
+def render(pages: dict[Path, tuple[tuple[int, int], str]]) -> None:
+    """Write each file, from its width and height and its HTML."""
     from playwright.sync_api import sync_playwright
 
-    draw, kinds, files = random.Random(seed), (_chat, _settings, _site, _editor, _mail), []
     quiet = ["--disable-background-networking", "--disable-component-update"]
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
         page = browser.new_page()
-        for index in range(count):
-            colour = f"hsl({draw.randrange(360)} 60% 40%)"
-            (width, height), body = kinds[index % len(kinds)](draw, colour)
+        for file, ((width, height), body) in pages.items():
             page.set_viewport_size({"width": width, "height": height})
             page.set_content(f'<body style="margin:0;font-family:sans-serif">{body}')
-            page.screenshot(path=(file := folder / f"screen-{seed}-{index:02}.png"))
-            files.append(file)
-    return files
+            page.screenshot(path=file)
