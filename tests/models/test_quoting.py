@@ -111,9 +111,10 @@ def test_sellers_and_titles(quote):
     assert (
         quote("A receipt for food", receipt, "a scanned receipt") == "A receipt from Corner Bakery"
     )
-    chart = page("Rainfall in Wales, 2020")
+    chart = page("Rainfall in Wales, 2010-2020")
     assert (
-        quote("A chart about x", chart, "a bar chart") == 'A chart titled "Rainfall in Wales, 2020"'
+        quote("A chart about x", chart, "a bar chart")
+        == 'A chart titled "Rainfall in Wales, 2010-2020"'
     )
     screen = quote("A screenshot", page("← Network settings"), "a screenshot of a phone app")
     assert screen == 'A screenshot, titled "Network settings"'
@@ -136,6 +137,13 @@ def test_no_name_is_read_from_a_card_or_a_bill(quote, name):
     assert quote("A card", sign(name), "a sign with text") == "A card"
     assert quote("A sign", sign(name, "Date of birth"), "a street sign") == "A sign"
     assert quote("A receipt", page(name), "a scanned receipt") == "A receipt"
+
+
+@pytest.mark.parametrize("echo", ["hope summers", "hope", "diabetes"])
+def test_what_the_generator_has_read_of_a_person_is_taken_out(quote, echo):
+    form = page("Application Form", "Name: Hope Summers", "Diagnosis: diabetes")
+    caption = quote(f"A page of text about {echo}", form, "a printed form")
+    assert caption == 'A page of text, headed "Application Form"'
 
 
 def test_a_quotation_cannot_end_itself_or_hold_a_control_character(quote):

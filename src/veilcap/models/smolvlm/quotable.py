@@ -68,12 +68,27 @@ class Quotable:
             return False
         return bool(self._name.fullmatch(words[0])) or not all(map(self.is_ordinary, words))
 
-    def is_legible(self, line: Line) -> bool:
+    def repeats_name(self, caption: str, line: str, is_personal: bool) -> bool:
+        """The generator reads a little too, and may write a name in small letters."""
+        words, said = _WORD.findall(line), _WORD.findall(caption.lower())
+        for word, following in pairwise([*words, ""]):
+            if not (len(word) > 2 and word[0].isupper() and word.lower() in said):
+                continue
+            is_whole = following[:1].isupper() and (word.lower(), following.lower()) in pairwise(
+                said
+            )
+            if self._name.fullmatch(word) and (is_whole or is_personal):
+                return True
+            if is_whole and is_personal and not self.is_ordinary(word):
+                return True
+        return False
+
+    def is_legible(self, line: Line, may_be_cut: bool = True) -> bool:
         """Ordinary words are seldom misreadings. Others need more confidence, and must be whole."""
         if all(map(self.is_ordinary, _WORD.findall(line.text))):
             return line.confidence >= _SURE_OF_WORDS
         is_cut = line.left < _FRAME or line.left + line.width > 1 - _FRAME
-        return line.confidence >= _SURE_OF_NAMES and not is_cut
+        return line.confidence >= _SURE_OF_NAMES and not (may_be_cut and is_cut)
 
     def is_ordinary(self, word: str) -> bool:
         """The tokenizer serves as a dictionary: a name is commoner with a capital than without."""

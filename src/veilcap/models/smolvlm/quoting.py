@@ -18,6 +18,8 @@ _MOST_CHARACTERS = 120
 _MOST_LINES = 300  # that are looked at. A title comes early in the order of reading
 _SELLER_LINES = 5  # at a receipt's top
 _TILED = 3  # times that a watermark is repeated
+_PLAIN = "A document"
+_YEARS = re.compile(r"(?<![\d-])(?:19|20)\d\d-(?:19|20)\d\d(?! ?-?\d)")
 _LETTERS = re.compile(r"[^\W\d_]{2}")
 _TRAILING_CODE = re.compile(r"\s*(?:\(?\w*\d{4}|\d+/\d|\((?:co|reg)\b).*", re.IGNORECASE)
 _SCRAPS = re.compile(r"^[^\w$£€¿¡(]+|[^\w!?%)]+$")  # arrows and icons that OCR takes for letters
@@ -46,17 +48,20 @@ class Quoter:
     ) -> str:
         look = self._looks[int((self._embedded_looks @ embedding).argmax())]
         is_public = look in self._public
-        if kind.quotes is None:
-            has_print = kind.has_print or is_public or look in self._personal
-            # Words on a photo whose caption names nothing to bear them were laid over it.
-            if not (has_print and self._bearer.search(caption)):
-                return caption
+        # Words on a photo whose caption names nothing to bear them were laid over it.
+        has_bearer = (kind.has_print or is_public) and self._bearer.search(caption)
+        if not (kind.quotes or has_bearer or look in self._personal):
+            return caption
         lines = [line for line in read().lines[:_MOST_LINES] if line.width and line.height]
         is_personal = look in self._personal or any(
             self._words.personal_cue.search(line.text) for line in lines
         )
         lines = [line for line in lines if _LETTERS.search(line.text) or line.text.isdigit()]
 
+        if is_personal or kind.quotes in ("heading", "screen title"):
+            gives_name = any(self._words.repeats_name(caption, x.text, is_personal) for x in lines)
+            if gives_name or self._words.sensitive.search(caption):
+                caption = kind.plain or _PLAIN
         if kind.quotes == "seller":
             seller = self._seller(lines)
             return f"{kind.plain} from {seller}" if seller else caption
@@ -68,7 +73,8 @@ class Quoter:
             return f'{name} titled "{title}"' if title else caption
         heading = self._heading(lines, kind, is_personal)
         if kind.quotes is None:
-            return self._with_sign(caption, heading)
+            is_paper = caption == _PLAIN or self._bearer.search(caption)
+            return self._with_sign(caption, heading) if is_paper else caption
         link = "titled" if kind.quotes == "screen title" else "headed"
         return f'{caption}, {link} "{heading}"' if _adds_to(caption, heading) else caption
 
@@ -92,7 +98,9 @@ class Quoter:
         return self._as_quotation(block, _MOST_WORDS)
 
     def _chart_title(self, lines: Sequence[Line]) -> str:
-        title = self._as_quotation(title_lines(_worded(lines)), _MOST_TITLE_WORDS)
+        # A line such as "% who agree" begins a subtitle.
+        block = [line for line in title_lines(_worded(lines)) if not line.text.startswith("%")]
+        title = self._as_quotation(block, _MOST_TITLE_WORDS, may_be_cut=False)
         return "" if self._words.may_be_name(title) else title
 
     def _heading(self, lines: Sequence[Line], kind: Kind, is_personal: bool) -> str:
@@ -126,14 +134,16 @@ class Quoter:
         seller = self._as_quotation(chosen, _MOST_WORDS)
         return _without_capitals(seller) if seller.isupper() and " " in seller else seller
 
-    def _as_quotation(self, lines: Sequence[Line], most_words: int) -> str:
+    def _as_quotation(self, lines: Sequence[Line], most_words: int, may_be_cut: bool = True) -> str:
         """The lines as one, or nothing if any part of them may not be quoted."""
         text = " ".join(" ".join(line.text for line in lines).split())
-        if self._words.mark.search(text) or self._words.sensitive.search(text):
+        if self._words.mark.search(_YEARS.sub("", text)) or self._words.sensitive.search(text):
             return ""
         text = _SCRAPS.sub("", re.sub('["“”]', "'", text))
         is_brief = len(text.split()) <= most_words and len(text) <= _MOST_CHARACTERS
-        is_legible = text.isprintable() and all(map(self._words.is_legible, lines))
+        is_legible = text.isprintable() and all(
+            self._words.is_legible(x, may_be_cut) for x in lines
+        )
         return text if is_brief and is_legible and _LETTERS.search(text) else ""
 
     def _with_sign(self, caption: str, quotation: str) -> str:
