@@ -7,6 +7,7 @@ import ssl
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -23,8 +24,9 @@ from veilcap.models.server.options import ServerOptions
 from veilcap.serving.app import create_app
 from veilcap.serving.limits import Limits
 from veilcap.serving.service import Service
-from veilcap.steps.caption import CaptionRunner
+from veilcap.steps.caption import CaptionRunner, CaptionStep
 from veilcap.steps.config import CaptionConfig
+from veilcap.steps.pipeline import InputPipeline
 
 PHOTOS = Path(__file__).parents[2] / "examples" / "photos"
 CAT, MODEL = PHOTOS / "cat.jpg", "server:qwen3-vl:8b"
@@ -184,6 +186,17 @@ def test_an_index_remembers_the_prompt_but_not_the_server(server, cli, as_defaul
             cli(*command, shutil.copy(PHOTOS / "coffee.jpg", "."), "--server", moved.url).code == 0
         )
     assert [x.prompt for x in server.requests + moved.requests] == ["Auf Deutsch."] * 2
+
+
+def test_another_key_or_precision_does_not_outdate_a_prompts_captions(server):
+    model = open_model(MODEL, server=ServerOptions(server.url))
+    keyed = InputPipeline(key=veilcap.AgeKey.generate())
+    plain = CaptionConfig(model, prompt="Auf Deutsch.")
+    same = replace(plain, pipeline=keyed, precision="int8", ocr=True)
+    others = [replace(plain, prompt=prompt) for prompt in ("En français.", None)]
+    assert CaptionStep(same).identity == CaptionStep(plain).identity
+    assert len({CaptionStep(config).identity for config in (plain, *others)}) == 3
+    assert not {"beam", "max_words", "precision"} & plain.settings().keys()
 
 
 def test_it_teaches_a_student_and_is_evaluated(server, drawings):

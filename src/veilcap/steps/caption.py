@@ -21,6 +21,9 @@ from veilcap.steps.outcomes import CaptionResult
 from veilcap.steps.runner import Runner
 from veilcap.steps.text import OCR_SIZE, TextStep
 
+# Settings that may change without an index writing its captions again.
+_KEEP_CAPTIONS = ("key or lens", "precision", "ocr", "keywords")
+
 
 class _Seen(NamedTuple):
     picture: Picture
@@ -42,7 +45,7 @@ class CaptionStep(Step):
         """The model's, unless its search or its prompt was changed, or it may not quote."""
         config = self.config
         if (config.beam, config.length_penalty, config.prompt) != (None, None, None):
-            return repr(config.settings())
+            return repr({k: v for k, v in config.settings().items() if k not in _KEEP_CAPTIONS})
         is_unquoted = config.model.can_quote and not self._quotes
         return f"{config.model.identity}-unquoted" if is_unquoted else config.model.identity
 

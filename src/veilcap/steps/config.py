@@ -83,7 +83,7 @@ class CaptionConfig:
         return {
             "model": self.model.name,
             "weights": self.model.identity,
-            **({} if self.model.is_remote else running),
+            **(running if self.model.takes_search and not self.model.is_remote else {}),
             "key or lens": key.id if key else None,
             # Hashed, since sidecars store these, and a prompt may tell what an archive holds.
             "the prompt's hash": prompt and hashlib.sha256(os.fsencode(prompt)).hexdigest()[:12],
