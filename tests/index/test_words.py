@@ -176,8 +176,9 @@ def test_words_may_lie_on_different_pages(cli, index):
 
 def test_of_equal_matches_the_text_with_the_typed_spelling_comes_first(opened):
     for first, second in (("a.png", "b.png"), ("b.png", "a.png")):
-        set_text(opened, first, "Total due\nby Cash")
-        set_text(opened, second, "Total due\nby CASH")
+        set_text(opened, first, "Total due Ref-4821\nby Cash 7730")
+        set_text(opened, second, "Total due REF-4821\nby CASH 7730")
+        assert files(opened.search("7730 Ref-4821")) == [first, second]
         assert files(opened.search("Total Cash")) == [first, second]
 
 

@@ -19,6 +19,7 @@ from veilcap.index.words import NUMBER_BITS, snippet
 
 _LOOKED_UP = 64  # rows at once
 _COMPARED_BY_TEXT = 128  # of the best hits
+_TIE_BREAK = 1e-9
 _IN_OTHER_SPELLINGS = 0.1  # what a word counts for that is there, but not as it was typed
 _MOST_WORDS_BESIDE_A_CODE = 3  # a query with more describes a scene, as of a runner with a number
 
@@ -87,7 +88,9 @@ class Ranking:
         likelihoods = {x: _likelihood(terms, texts.get(pictures[x]) or "") for x in best.tolist()}
         for gain in set(gains[best].tolist()):
             equals = [x for x in likelihoods if gains[x] == gain and likelihoods[x]]
-            scores[sorted(equals, key=lambda x: -likelihoods[x])] = scores[equals]
+            # Codes and names have no cosines, so their scores tie unless they are set apart.
+            descending = scores[equals] + _TIE_BREAK * np.arange(len(equals), 0, -1)
+            scores[sorted(equals, key=lambda x: -likelihoods[x])] = descending
 
     def _among(self, keys: Keys, fitting: Cosines) -> Iterator[Ranked]:
         keys = keys[np.isin(keys >> NUMBER_BITS, fitting.pictures)]

@@ -27,7 +27,7 @@ def store_results(
 
 def read_results(database: Database, picture: int, steps: Collection[str]) -> dict[str, Any]:
     """What another step may use: the embedding, the metadata, the text, or a JSON value."""
-    found = {}
+    found: dict[str, Any] = {}
     for step in steps:
         if step == "embedding":
             rows = database.rows("SELECT vector FROM embeddings WHERE picture = ?", picture)

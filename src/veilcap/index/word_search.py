@@ -18,6 +18,7 @@ NUMBER_MASK = 2**NUMBER_BITS - 1
 _EVERY_TERM, _EVERY_CODE = 1.0, 0.5
 _NOT_THE_MODELS, _LONE_VISIBLE_WORD, _SIDE_BY_SIDE, _RARE_TERMS = 0.1, 0.04, 0.1, 0.02
 _RARE = 200  # a term in this many files says little by itself
+_MOST_TERMS_OF_A_NAME = 3  # without capitals. Each pair of words that is tried costs a look-up
 _WRITTEN, _WRITTEN_OR_VISIBLE = "{people own name}", "{people own name visible}"
 
 
@@ -82,14 +83,16 @@ class WordSearch:
         rest = list(terms)
         while rest:
             term = rest.pop(0)
-            if term.kind is Kind.WORD:
-                is_pair = bool(rest) and rest[0].kind is Kind.WORD
-                if is_pair and self._is_listed(both := as_name(f"{term.text} {rest[0].text}")):
-                    term = both
+            is_word, has_capital = term.kind is Kind.WORD, term.text[0].isupper()
+            may_begin_name = is_word and (has_capital or len(terms) <= _MOST_TERMS_OF_A_NAME)
+            if may_begin_name and rest and rest[0].kind is Kind.WORD:
+                both = as_name(f"{term.text} {rest[0].text}")
+                if self._is_listed(both):
+                    found.append(both)
                     del rest[0]
-                elif term.text[0].isupper() and self._is_listed(name := as_name(term.text)):
-                    term = name
-            found.append(term)
+                    continue
+            name = as_name(term.text)
+            found.append(name if is_word and has_capital and self._is_listed(name) else term)
         return found
 
     def _is_listed(self, name: Term) -> bool:
