@@ -4,6 +4,7 @@ import os
 import shutil
 import sqlite3
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,9 @@ import veilcap
 from veilcap.index import database
 from veilcap.index.connections import file_uri
 from veilcap.index.database import Database
+from veilcap.jobs import indexing
 from veilcap.jobs.indexing import IndexJob
+from veilcap.models.names import open_model
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 KEY = FIXTURES / "index-v1" / "fixture.key"
@@ -55,6 +58,26 @@ def test_an_upgraded_index_has_the_tables_of_a_new_one(tmp_path):
 
     upgraded = Database(stored(1, "plain.db", tmp_path)[0], None)
     assert layout(upgraded) == layout(Database(tmp_path / "new.db", None, create=True))
+
+
+@pytest.mark.parametrize("named", [None, "default"])
+def test_an_index_of_version_1_keeps_its_model(cli, photos, tmp_path, monkeypatch, passes, named):
+    """It knew "default" by that name, which now means a later model."""
+    file, _ = stored(1, "plain.db", tmp_path)
+    model, photo = open_model("default"), Path("photos/a.png")
+    with closing(sqlite3.connect(file)) as connection, connection:
+        run = connection.execute
+        run("UPDATE facts SET value = 'default' WHERE name = 'model'")
+        run("UPDATE facts SET value = ? WHERE name = 'space'", [model.embedder.embedding_space])
+        run("UPDATE pictures SET weights = ?", [model.identity])
+        run(
+            "UPDATE pictures SET content = ? WHERE id = 1", [sha256(photo.read_bytes()).hexdigest()]
+        )
+    opened = []
+    monkeypatch.setattr(indexing, "open_model", lambda name, *_: opened.append(name) or model)
+    veilcap.build_index(photo, file, model=named, ocr=False, keywords=False)
+    assert (opened, passes) == (["default-2"], [("search", ["a.png"])])
+    assert "Our cat" in cli("publish", file).out
 
 
 def test_a_picture_that_has_no_signature_keeps_its_correction(index, correct, held, passes):

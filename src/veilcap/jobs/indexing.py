@@ -31,7 +31,7 @@ from veilcap.jobs.contract import Job, Policy, Report
 from veilcap.jobs.index_vocabulary import vocabulary_for
 from veilcap.jobs.ray_data import run_on_ray
 from veilcap.media.ocr import require_ocr
-from veilcap.models.names import lasting_name, open_model
+from veilcap.models.names import keeping_version, lasting_name, open_model
 from veilcap.models.server.options import NO_SERVER, ServerOptions
 from veilcap.models.siglip.embedder import Embedder
 from veilcap.steps.caption import CaptionStep
@@ -173,7 +173,7 @@ class IndexJob(Job[Indexing]):
         """Bad options are refused here, before anything changes."""
         self._embedder = embedder = Embedder.bundled(work.encoder_data)
         require_same_space(self._catalogue.database, embedder)
-        self._model_name = work.model or self._catalogue.database.fact("model") or "default"
+        self._model_name = keeping_version(work.model, self._catalogue.database.fact("model"))
         model = open_model(self._model_name, work.encoder_data, work.server)
         if model.takes.kind != "photo":
             raise VeilcapError(f"{model.name}: reads only ciphertexts, and cannot fill an index")

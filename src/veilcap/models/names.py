@@ -59,6 +59,13 @@ def lasting_name(model: str) -> str:
     return f"{prefix}{place.absolute()}"
 
 
+def keeping_version(model: str | None, earlier: str | None) -> str:
+    """The model for work that `earlier` began. "default" goes on meaning the one that began it."""
+    if earlier and model in ALIASES and re.fullmatch(rf"{model}-\d+", earlier):
+        return earlier
+    return model or earlier or "default"
+
+
 def _open_vlm(name: str) -> HubModel:
     require_torch(name)  # before gigabytes are downloaded
     place = name.removeprefix(_VLM)
