@@ -58,6 +58,14 @@ def write_clip(
     return path
 
 
+def write_gif(path):
+    """Three scenes, and long enough to be a video. The second is the most typical one."""
+    scene(0).save(
+        path, save_all=True, append_images=[scene(1), scene(2)], duration=[1000, 4000, 1000]
+    )
+    return path
+
+
 def write_sound(path):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("aac", 8000, layout="mono")

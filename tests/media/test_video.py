@@ -2,6 +2,7 @@ import random
 from contextlib import suppress
 from fractions import Fraction
 
+import av
 import pytest
 from clips import (
     BLACK,
@@ -101,6 +102,11 @@ def test_black_blurred_and_repeated_frames_are_skipped(tmp_path):
     assert len(outline.times) == 2
 
 
+def test_brief_shots_that_follow_each_other_are_told_apart(tmp_path):
+    path = write_clip(tmp_path / "a.mp4", scenes(3, *[1] * 6))
+    assert [round(start) for start in starts(video_of(path).scan())] == [0, 3, 4, 5, 6, 7, 8]
+
+
 def test_a_pan_is_one_shot_with_several_frames(tmp_path):
     wide = scene(0, (SIZE[0] * 4, SIZE[1]))
     frames = [wide.crop((x, 0, x + SIZE[0], SIZE[1])) for x in range(0, SIZE[0] * 3, 2)]
@@ -192,6 +198,58 @@ def test_a_cut_video_gives_its_beginning_and_says_so(tmp_path, name):
     outline = video_of(path).scan()
     assert 3 <= len(outline.shots) < 10
     assert "is cut short" in outline.damage
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.mts", "a.m2ts", "a.flv"])
+def test_a_video_that_lacks_only_its_last_bytes_says_so_too(tmp_path, name):
+    path = write_clip(tmp_path / name, scenes(1, 1))
+    assert video_of(path).scan().damage is None
+    path.write_bytes(path.read_bytes()[:-100])
+    assert "is cut short" in video_of(path).scan().damage
+
+
+def test_a_recording_that_states_no_size_is_not_called_cut(tmp_path):
+    path = write_clip(tmp_path / "a.mkv", scenes(1), muxer={"live": "1"})
+    assert video_of(path).scan().damage is None
+
+
+def box(kind, content):
+    return (8 + len(content)).to_bytes(4) + kind + content
+
+
+def with_reference(boxes, entry):
+    """The same QuickTime boxes, with `entry` saying where the frames are, and without them."""
+    result = b""
+    while boxes:
+        size, kind = int.from_bytes(boxes[:4]), boxes[4:8]
+        content, boxes = boxes[8:size], boxes[size:]
+        if kind in (b"moov", b"trak", b"mdia", b"minf", b"dinf"):
+            content = with_reference(content, entry)
+        elif kind == b"dref":
+            content = content[:8] + entry
+        elif kind == b"mdat":
+            content = bytes(len(content))
+        result += box(kind, content)
+    return result
+
+
+def alias_to(name):
+    """A Mac's alias record, for a file in the same folder."""
+    path = f"disk:folder:{name}".encode().ljust(32, b"\0")
+    volume, file = b"\4disk".ljust(28, b"\0"), (bytes([len(name)]) + name.encode()).ljust(64, b"\0")
+    record = bytes(10) + volume + bytes(12) + file + bytes(16) + b"\0\1\0\1" + bytes(16)
+    return box(b"alis", bytes(4) + record + b"\0\2\0\x20" + path + b"\xff\xff\0\0")
+
+
+def test_a_movie_that_refers_to_another_file_is_not_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    other = write_clip(tmp_path / "other.mov", scenes(1))
+    path = tmp_path / "a.mov"
+    path.write_bytes(with_reference(other.read_bytes(), alias_to(other.name)))
+    with av.open(str(path), options={"enable_drefs": "1"}) as willing:  # so the reference works
+        assert difference(next(willing.decode()).to_ndarray(format="rgb24"), scene(0)) < 10
+    with pytest.raises(FormatError, match=r"a\.mov: .* refers to other files"):
+        video_of(path).scan()
 
 
 def test_a_video_that_has_lost_its_index_fails_with_the_cause(tmp_path):

@@ -45,6 +45,11 @@ class Video:
         # other's progress from the key frame.
         self._readers: dict[int, FrameReader] = {}
 
+    @property
+    def is_gif(self) -> bool:
+        """FFmpeg passes over a GIF's XMP and comments, which the reader of photos finds."""
+        return container_of(self._source.read(HEAD_BYTES)) is GIF
+
     def scan(self) -> Outline:
         """Read it from its start to its end, and choose its frames."""
         from veilcap.media.video.choosing import scan

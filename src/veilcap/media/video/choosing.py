@@ -58,7 +58,10 @@ class _Scan:
         for views in self._shots_of(views_of(self._samples())):
             self._add_shot(views)
         if self._sharpest is None:
-            raise FormatError(f"{track.name}: not a readable video (no frame of it can be decoded)")
+            raise FormatError(
+                f"{track.name}: not a readable video (no frame of it can be decoded). It is "
+                "damaged, or refers to other files for its picture, and those are never opened."
+            )
         if not self._frames:  # all of it is brief, blurred or blank, and a caption should say so
             self._frames.append(_Frame(self._sharpest, track.reached))
             self._shots.append((0, max(track.reached, self._sharpest.time), 0))

@@ -20,6 +20,7 @@ _IDLE_SHARE = 0.02  # of its key frame's size, which an idle packet stays under 
 _BARE_BYTES = 150  # unless it is this small: little more than its headers
 _CUT_SHARE = 0.3  # of a key frame's size, which a packet with a cut reaches
 _CUT_FACTOR = 2.5  # and it is so many times as large as its neighbours
+_EARLY = 0.5  # of the longest run between key frames, before which one is not merely due
 _BRIEF_FRAME = 0.06  # seconds. Of such frames, those that no other builds on are skipped
 _MOST_BETWEEN = 512  # packets between close key frames, whatever their times are said to be
 _MOST_HELD = 2**15  # idle packets that wait to see whether anything builds on them
@@ -104,10 +105,17 @@ def _needed(track: Track) -> Iterator["Packet | None"]:
     has_gap = False  # before `key`
     can_restart: bool | None = None  # at this video's key frames, once that has been tried
     idle_bytes = 0.0
+    since_key = longest = 0  # in packets: since `key`, and the most between any two key frames
     for packet in _spaced(track):
         if packet.is_keyframe:
-            if key and _key_frames_suffice(track, key, held, packet):
-                needed = 0
+            if key and 0 < track.time_of(packet) - track.time_of(key) <= CLOSE_KEY_FRAMES:
+                # An early key frame marks a cut. Without the frames before it, a series of brief
+                # shots would look like a camera that swings.
+                if since_key < _EARLY * longest:
+                    needed = len(held)
+                elif not _may_hold_cut(key, held, packet):
+                    needed = 0
+            since_key, longest = 0, max(longest, since_key)
             if needed < len(held):
                 can_restart = track.stands_alone(packet) if can_restart is None else can_restart
                 needed = needed if can_restart else len(held)
@@ -127,6 +135,7 @@ def _needed(track: Track) -> Iterator["Packet | None"]:
         if has_gap and age < 0:  # it builds on frames that were left out
             continue
         held.append(packet)
+        since_key += 1
         if packet.size > idle_bytes or len(held) > _MOST_HELD:
             needed = len(held)
         if needed and (age > CLOSE_KEY_FRAMES or len(held) > _MOST_BETWEEN):
@@ -135,12 +144,10 @@ def _needed(track: Track) -> Iterator["Packet | None"]:
     yield from held[:needed]
 
 
-def _key_frames_suffice(
-    track: Track, first: Packet, between: Sequence[Packet], last: Packet
-) -> bool:
-    """Whether they are close, and nothing between them looks like a cut."""
-    if not between or not 0 < track.time_of(last) - track.time_of(first) <= CLOSE_KEY_FRAMES:
+def _may_hold_cut(first: Packet, between: Sequence[Packet], last: Packet) -> bool:
+    """Whether any of the packets between two key frames is large enough for one."""
+    if not between:
         return False
     sizes = sorted(packet.size for packet in between)
     usual = sizes[(len(sizes) - 1) * 5 // 6]  # among the larger ones, on which the others build
-    return sizes[-1] < max(_CUT_SHARE * min(first.size, last.size), _CUT_FACTOR * usual)
+    return sizes[-1] >= max(_CUT_SHARE * min(first.size, last.size), _CUT_FACTOR * usual)

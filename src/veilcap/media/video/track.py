@@ -14,7 +14,7 @@ from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
 from veilcap.base.errors import FormatError, VeilcapError
-from veilcap.media.video.containers import container_of
+from veilcap.media.video.containers import container_of, is_cut_off
 from veilcap.storage.sources import HEAD_BYTES, Source
 from veilcap.storage.streams import open_ranges
 
@@ -100,7 +100,7 @@ class Track:
     """One position in a video, with its decoder. It is for one thread at a time."""
 
     def __init__(self, source: Source) -> None:
-        self.name = source.name
+        self.name, self._source = source.name, source
         self._file = _Bytes(source, _REMOTE_PIECE_BYTES if source.remote else _PIECE_BYTES)
         self._container = _open(source, self._file, {})
         self.stream = self._main_stream()
@@ -204,7 +204,7 @@ class Track:
         stated = self.stated_end
         if stated and self.reached < stated - _MOST_MISSING:
             return f"is cut short: it ends after {self.reached:.1f} of its {stated:.1f} seconds"
-        if self._ends_in_fault:
+        if self._ends_in_fault or is_cut_off(self._source.read(HEAD_BYTES), self._source.length()):
             return f"is cut short or damaged after {self.reached:.1f} seconds"
         return "is damaged in places" if self.has_faults else None
 
