@@ -5,7 +5,7 @@ from pathlib import Path
 
 import av
 import pytest
-from clips import held, scene, scenes, write_clip, write_sound
+from clips import held, scene, scenes, write_clip, write_gif, write_sound
 from programs import program
 
 import veilcap
@@ -53,6 +53,16 @@ def test_videos_can_be_left_out(caption, videos, photo_run):
     ]
     assert len(veilcap.load(photo_run).caption("clips", videos=False)) == 1
     assert "all of them are videos" in caption("clips/trip", "--no-videos").err
+
+
+def test_without_videos_a_long_gif_is_a_photo(caption, videos, photo_run, scans):
+    write_gif("clips/d.gif")
+    assert "d.gif" in caption("clips", "--no-videos").out
+    assert veilcap.load(photo_run).caption("clips/d.gif", videos=False)[0].caption
+    assert "Leave out --no-videos" in caption("clips", "--no-videos", "--format", "vtt").err
+    assert not scans
+    caption("clips/d.gif")
+    assert len(scans) == 1
 
 
 def test_resuming_scans_only_what_is_new(caption, videos, scans):

@@ -1,17 +1,20 @@
 import hashlib
 import logging
 import random
+import subprocess
 
 import pytest
-from clips import difference, scene, scenes, write_clip, write_sound
+from clips import difference, held, scene, scenes, write_clip, write_gif, write_sound
 from hypothesis import given
 from hypothesis import strategies as st
+from programs import program
 
 import veilcap
 from veilcap.ciphers.age.sealed import seal
 from veilcap.documents import gathering
 from veilcap.documents.document import Document
 from veilcap.documents.finding import Item, as_items
+from veilcap.media.metadata import OwnWords
 from veilcap.media.video import containers
 from veilcap.steps.pipeline import InputPipeline
 from veilcap.steps.reporting import reported
@@ -131,19 +134,37 @@ def test_a_universal_time_becomes_that_of_the_place(tmp_path):
     assert Document("a", path).metadata().taken == "2023-05-10T07:30:00"
 
 
-def test_a_live_photos_video_is_left_out_but_not_a_longer_namesake(tmp_path):
-    (tmp_path / "other").mkdir()
-    for stem in ("IMG_1", "IMG_2", "IMG_3"):
-        scene(0).save(tmp_path / f"{stem}.JPG")
-    write_clip(tmp_path / "IMG_1.MOV", scenes(3))
-    write_clip(tmp_path / "IMG_2.MOV", scenes(6))
+@pytest.mark.parametrize("is_sealed", [False, True])
+def test_a_live_photos_video_is_left_out_but_no_other_namesake(tmp_path, age_key, is_sealed):
+    folder, key = tmp_path / "photos", None
+    (folder / "other").mkdir(parents=True)
+    for number in range(1, 6):  # a still is larger than its video, and shows a little more
+        scene(0).resize((768, 432)).save(folder / f"IMG_{number}.JPG")
+    live = held((scene(0).crop((6, 3, 186, 105)), 3))
     identified = {"com.apple.quicktime.content.identifier": "A1"}
-    write_clip(tmp_path / "IMG_3.MOV", scenes(6), tags=identified, muxer=APPLE)
-    write_clip(tmp_path / "other/IMG_1.MOV", scenes(3))
-    videos = [x.name for x in as_items(tmp_path) if x.name.endswith("MOV")]
-    assert videos == ["IMG_2.MOV", "other/IMG_1.MOV"]
-    assert len(as_items(tmp_path / "IMG_1.MOV")) == 1
-    assert len(as_items(tmp_path, videos=False)) == 3
+    write_clip(folder / "IMG_1.MOV", live)
+    write_clip(folder / "IMG_2.MOV", scenes(6))
+    write_clip(folder / "IMG_3.MOV", scenes(6), tags=identified, muxer=APPLE)
+    write_clip(folder / "IMG_4.MOV", scenes(3, first=1))
+    write_clip(folder / "IMG_5.MOV", held((scene(0).rotate(90, expand=True), 3)), turn=(-90, False))
+    write_clip(folder / "other/IMG_1.MOV", live)
+    assert len(as_items(folder / "IMG_1.MOV")) == 1
+    if is_sealed:
+        veilcap.encrypt_files(folder, folder := tmp_path / "vault", key=age_key)
+        key = veilcap.AgeKey.load(age_key)
+    videos = [x.name.removesuffix(".age") for x in as_items(folder, key) if "MOV" in x.name]
+    assert videos == ["IMG_2.MOV", "IMG_4.MOV", "other/IMG_1.MOV"]
+    assert len(as_items(folder, key, videos=False)) == 5
+
+
+def test_a_long_gif_keeps_its_own_words(tmp_path):
+    write_gif(path := tmp_path / "a.gif")
+    words = ["-XMP-dc:Description=Ana at the fair", "-overwrite_original"]
+    subprocess.run([program("exiftool"), "-q", *words, path], check=True)
+    document = Document("a.gif", path)
+    assert document.pages() == 3
+    assert document.metadata().description == "Ana at the fair"
+    assert document.own_words() == Document("a.gif", path, videos=False).own_words() != OwnWords()
 
 
 def test_without_pyav_videos_are_passed_over_with_one_piece_of_advice(

@@ -61,13 +61,16 @@ class Document:
         key: CipherKey | None = None,
         repair: bool = False,
         scan: Scan | None = None,
+        videos: bool = True,
     ) -> None:
         """`key` opens a ciphertext in memory. `repair` first undoes damage to an optical one.
 
         `scan` is an earlier one of this video. It counts only if the file has not changed.
+        Without `videos` or a `scan`, the file is read as a picture, as suits an animated GIF.
         """
         self.name, self.lock = name, threading.RLock()
         self._key, self._repair = key, repair
+        self._may_be_video = videos or scan is not None
         self._unchecked_scan = scan
         self._scan: Scan | None = None
         self._cached: dict[object, Any] = {}
@@ -116,7 +119,9 @@ class Document:
     @_once
     def video(self) -> Video | None:
         """None for any other kind of document."""
-        return Video(self._unsealed()) if self.is_file and is_video(self._unsealed()) else None
+        if self._may_be_video and self.is_file and is_video(self._unsealed()):
+            return Video(self._unsealed())
+        return None
 
     @_once
     def scan(self) -> Scan | None:
@@ -146,14 +151,14 @@ class Document:
     @_once
     def own_words(self) -> OwnWords:
         """What people have written into its metadata."""
-        if video := self.video():
+        if (video := self.video()) and not video.is_gif:
             return own_words_of(video.tags())
         return find_own_words(self.plain()) if self.is_file else OwnWords()
 
     @_once
     def metadata(self) -> Metadata:
         """What the file itself says. `documents.sidecars` adds its sidecars and its name."""
-        if video := self.video():
+        if (video := self.video()) and not video.is_gif:
             return metadata_of(video.tags())
         return read_metadata(self.plain()) if self.is_file else Metadata()
 

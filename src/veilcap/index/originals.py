@@ -27,7 +27,7 @@ class Original(NamedTuple):
 
 class Originals:
     def __init__(self, database: Database, key: CipherKey | None) -> None:
-        self._database, self._key, self._locator = database, key, VaultLocator(key)
+        self._database, self.key, self._locator = database, key, VaultLocator(key)
 
     def holding(self, picture: int) -> Original:
         """Any of the files that hold it."""
@@ -45,17 +45,18 @@ class Originals:
         stored, _, sha256, page = self.holding(picture)
         outline = outline_of(self._database, sha256)
         scan = Scan(outline, sha256, stored.fingerprint_now()) if outline else None
-        return Document(stored.name, stored, self._key, scan=scan).part(page)
+        # A long GIF may have been indexed as a photo, and is then shown as one.
+        return Document(stored.name, stored, self.key, scan=scan, videos=False).part(page)
 
     def unsealed(self, sidecar: Source) -> Source:
-        return unsealed(sidecar, self._key)
+        return unsealed(sidecar, self.key)
 
     def _find(self, which: str, value: object, if_none: str) -> Original:
         query = f"SELECT name, location, size, stamp, content, page FROM {FILES} WHERE {which}"
         rows, cause = self._database.rows(query, value), if_none
         with suppress(VeilcapError, IndexError):
             return self._open(*rows[0])
-        self._locator = VaultLocator(self._key)  # a vault may have changed meanwhile
+        self._locator = VaultLocator(self.key)  # a vault may have changed meanwhile
         for row in rows:
             try:
                 return self._open(*row)
@@ -68,7 +69,7 @@ class Originals:
     ) -> Original:
         file_name = from_blob(name) if page == 1 else from_blob(name).rpartition("#")[0]
         stored = Source(file_name, self._locator.locate(from_blob(location)))
-        plain, sha256 = unsealed(stored, self._key), content.partition("#")[0]
+        plain, sha256 = unsealed(stored, self.key), content.partition("#")[0]
         now = stored.fingerprint()
         is_untouched = bool(stamp) and (now.size, now.stamp) == (size, stamp)
         if not is_untouched and plain.digest() != sha256:

@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from veilcap.base.arguments import Paths, as_list, as_path
@@ -127,10 +128,12 @@ class CaptionJob:
         place = None if output is None else locate(output)
         sources = gather_documents(as_list(inputs), as_path(files_from), key, videos)
         self.job: Job[Captioning]
-        self.format, self._output = output_format, place
+        self.format, self._output, self._videos = output_format, place, videos
         if output_format == "xmp":
             self.job = Sidecars(sources, place, policy, keep_uncertain)
         elif output_format == "vtt":
+            if not videos:
+                raise VeilcapError("--format vtt: describes videos. Leave out --no-videos.")
             self.job = Tracks(videos_among(sources, key), place, policy)
         elif output_format not in FORMATS:
             choices = ", ".join(FORMATS)
@@ -144,6 +147,7 @@ class CaptionJob:
         self, config: CaptionConfig, ray: str | None = None, attention: Path | None = None
     ) -> Report:
         """`ray` is a cluster's address, and `attention` a folder to draw in."""
+        config = replace(config, pipeline=replace(config.pipeline, videos=self._videos))
         if config.ocr and self.format == "xmp":
             raise VeilcapError("--ocr: a sidecar has no place for that text. Use --format jsonl.")
         if self.format == "vtt" and (config.ocr or config.vocabulary or attention):

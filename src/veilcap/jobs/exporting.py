@@ -11,12 +11,13 @@ from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.ciphers import plain_name
 from veilcap.datasets.names import safe_name
+from veilcap.documents.live_photos import live_videos_beside
 from veilcap.documents.sidecars import SidecarLister
 from veilcap.index.entries import Hit
 from veilcap.index.library import Index
 from veilcap.index.originals import Originals
 from veilcap.jobs.contract import Report
-from veilcap.storage.places import inside, locate
+from veilcap.storage.places import Neighbours, inside, locate
 from veilcap.storage.sources import Source
 from veilcap.vault.locating import VaultLocator
 
@@ -51,15 +52,17 @@ def _checked(given: StrPath) -> Path:
 class _Export:
     def __init__(self, originals: Originals, folder: Path) -> None:
         self._originals, self._folder = originals, folder
-        self._sidecars = SidecarLister()
+        self._sidecars, self._neighbours = SidecarLister(), Neighbours()
         self.report = Report()
 
     def add(self, hit: Hit) -> None:
         try:
             stored, plain, sha256, _ = self._originals.of(hit)
             is_new = self._copy(stored, plain, sha256)
-            for sidecar in self._sidecars.of(stored):
-                is_new |= self._copy(sidecar, self._originals.unsealed(sidecar))
+            # No search lists a Live Photo's video, since its still stands for it.
+            videos = live_videos_beside(stored, self._neighbours, self._originals.key)
+            for other in [*self._sidecars.of(stored), *videos]:
+                is_new |= self._copy(other, self._originals.unsealed(other))
         except (VeilcapError, OSError) as error:
             self.report.fail(Source(hit.file, Path()), error)
         else:

@@ -71,7 +71,7 @@ def build_index(
     given, erased = as_list(inputs), [os.fspath(target) for target in as_list(forget)]
     listing = as_path(files_from)
     needs_no_inputs = (prune or erased or vocabulary) and not (given or listing) and path.exists()
-    pipeline = InputPipeline.load(key)
+    pipeline = InputPipeline.load(key, videos=videos)
     sources = []
     if not needs_no_inputs:
         sources = gather_documents(given, listing, pipeline.key, videos)

@@ -45,9 +45,12 @@ class Captioner:
         `keywords` adds up to ten keywords, and `vocabulary` takes them from that file's terms.
         A video gets the caption of its most typical frame, and `videos=False` leaves them out.
         """
+        pipeline = InputPipeline.load(
+            key, lens, allow_other_key=allow_other_key, repair=repair, videos=videos
+        )
         config = replace(
             self._config,
-            pipeline=InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair),
+            pipeline=pipeline,
             beam=beam,
             length_penalty=length_penalty,
             prompt=self._config.prompt if prompt is None else prompt,

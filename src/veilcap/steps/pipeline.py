@@ -28,6 +28,7 @@ class InputPipeline:
     allow_other_key: bool = False
     regions: Regions | None = None  # only these are encrypted; with no key, they turn black
     repair: bool = False
+    videos: bool = True  # if False, even a long animated GIF is a photo
 
     def __post_init__(self) -> None:
         if self.repair:
@@ -46,6 +47,7 @@ class InputPipeline:
         *,
         regions: StrPath | None = None,
         repair: bool = False,
+        videos: bool = True,
     ) -> Self:
         if key is not None and lens is not None:
             raise VeilcapError("--key and --lens both decrypt. Give one of them.")
@@ -56,7 +58,8 @@ class InputPipeline:
             from veilcap.datasets.regions import RegionFile  # which imports every layout's reader
 
             parts = RegionFile(regions)
-        return cls(cast(ArrayKey, sealer), damage or Damage(), key, allow_other_key, parts, repair)
+        sealing_key = cast(ArrayKey, sealer)
+        return cls(sealing_key, damage or Damage(), key, allow_other_key, parts, repair, videos)
 
     @property
     def alters_inputs(self) -> bool:

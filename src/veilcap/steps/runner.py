@@ -63,7 +63,8 @@ class Runner:
         return self._run_each(items)
 
     def open(self, name: str, content: Content, scan: Scan | None = None) -> Document:
-        return Document(name, content, self._pipeline.key, self._pipeline.repair, scan)
+        pipeline = self._pipeline
+        return Document(name, content, pipeline.key, pipeline.repair, scan, pipeline.videos)
 
     def read(self, item: Item, document: Document | None = None) -> ReadPart:
         """`document` is the item's, if it is shared with other pages."""
