@@ -1,3 +1,4 @@
+import csv
 import os
 import shutil
 from io import BytesIO
@@ -5,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from clips import SIZE, difference, scene, scenes, write_clip
+from clips import SIZE, difference, scene, scenes, write_clip, write_gif
 from PIL import Image
 
 import veilcap
@@ -73,7 +74,7 @@ def test_a_hit_names_the_video_once_with_its_time_and_its_shots_caption(index, c
 
 def test_words_are_found_in_their_shot_and_not_across_shots(cli, index, clip, correct):
     index()
-    correct({"clip.mp4": "A heron", "clip.mp4#page=2": "A bicycle"})
+    correct({"clip.mp4": "A heron", "clip.mp4#t=0": "A bicycle"})
     assert cli("search", "x.db", "heron").out == "clip.mp4\tA heron\tat 0:00:09, words: A heron\n"
     assert cli("search", "x.db", "heron bicycle").out == ""
     assert "at 0:00:00" in cli("search", "x.db", "regatta bicycle").out
@@ -110,7 +111,7 @@ def test_a_changed_video_loses_its_old_frames_and_a_forgotten_one_all(index, cli
 def test_corrections_reach_tracks_and_sidecars(cli, index, clip, correct):
     index()
     assert cli("publish", "x.db", "--format", "vtt", "-o", "out").code == 0
-    assert correct({"clip.mp4": "The <last> lap", "clip.mp4#page=2": "The start"}).code == 0
+    assert correct({"clip.mp4": "The <last> lap", "clip.mp4#t=0": "The start"}).code == 0
     assert cli("publish", "x.db", "--format", "vtt", "-o", "out", "--resume").code == 0
     track = Path("out/clip.mp4.vtt").read_text()
     assert "00:00:00.000 --> 00:00:02.000\nThe start\n" in track
@@ -132,3 +133,86 @@ def test_a_vaults_video_is_indexed_and_shown(cli, index, clip, age_key, readings
         picture = opened.picture(frames_of(opened)[0].id)
     assert difference(np.asarray(Image.open(BytesIO(picture))), scene(0)) < 15
     assert readings == ["scan"]
+
+
+def test_exports_name_later_shots_by_their_times_and_in_order(cli, index, held):
+    write_clip("photos/clip.mp4", scenes(3, *[1] * 11))
+    index()
+    records = [record for name, record in held().items() if name.startswith("clip")]
+    assert records[0]["file"] == "clip.mp4"
+    assert [int(record["time"]) for record in records] == [0, *range(3, 14)]
+    assert all(x["file"] == f"clip.mp4#t={x['time']:g}" for x in records[1:])
+    assert "time" not in held()["a.png"]
+    rows = list(csv.DictReader(cli("publish", "x.db", "--format", "csv").out.splitlines()))
+    assert [float(row["time"]) for row in rows if row["time"]] == [x["time"] for x in records]
+
+
+@pytest.mark.parametrize("layout", ["text", "csv", "jsonl", "coco"])
+def test_an_export_of_nothing_but_videos_can_be_corrected(cli, index, clip, layout):
+    index(clip)
+    lines = cli("publish", "x.db", "--format", layout).out.splitlines()
+    with veilcap.Index.open("x.db") as opened:
+        before = frames_of(opened)[0].caption
+    edited = [x.replace(before, "The start of it") if "#t=0" in x else x for x in lines]
+    Path("edited.txt").write_text("\n".join(edited))
+    assert cli("correct", "x.db", "edited.txt").code == 0
+    assert cli("corrections", "x.db").out == "clip.mp4#t=0\tThe start of it\tcurrent\n"
+
+
+def test_a_correction_of_any_frame_reaches_the_track(cli, index, clip):
+    def track():
+        cli("publish", "x.db", "--format", "vtt", "-o", "out", "--resume")
+        return Path("out/clip.mp4.vtt").read_text()
+
+    index()
+    with veilcap.Index.open("x.db") as opened:
+        first, *_, last = (hit for hit in frames_of(opened) if 2 <= hit.time < 9)
+        passing, other = (last, first) if first.caption else (first, last)
+        opened.correct({passing.id: "A quay"})
+        assert "A quay" in track()
+        assert track().count("-->") == 3
+        opened.correct({other.id: "A crane"})
+        assert all(text in track() for text in ("A quay", "A crane"))
+        assert track().count("-->") == 4
+
+
+def test_corrections_stay_with_their_shots_when_a_video_is_edited(index):
+    write_clip("photos/clip.mp4", scenes(2, 2, 4))
+    index()
+    with veilcap.Index.open("x.db") as opened:
+        opened.correct({hit.id: f"Scene {x}" for x, hit in enumerate(frames_of(opened))})
+        write_clip("photos/clip.mp4", scenes(2, 2, 4), tags={"title": "Named later"})
+        index()
+        assert [hit.caption for hit in frames_of(opened)] == ["Scene 0", "Scene 1", "Scene 2"]
+
+        write_clip("photos/clip.mp4", scenes(4, 2, first=1))  # every frame has another number now
+        index()
+        for number, hit in enumerate(frames_of(opened), 1):
+            assert not hit.edited or hit.caption == f"Scene {number}"
+        assert {x.caption for x in opened.corrections()} == {"Scene 0", "Scene 1", "Scene 2"}
+
+
+def test_without_videos_a_long_gif_is_indexed_and_shown_as_a_photo(index, clip, readings):
+    index()
+    write_gif("photos/d.gif")
+    assert index("--no-videos").code == 0
+    with veilcap.Index.open("x.db") as opened:
+        [hit] = frames_of(opened, "d.gif")
+        assert hit.time is None
+        assert opened.picture(hit.id) != opened.thumbnail(hit.id)
+        assert len(frames_of(opened)) > 3
+    assert readings == ["scan"]
+
+
+def test_a_live_photo_is_one_hit_and_is_exported_whole(cli, index, age_key):
+    for name in ("live", "other"):
+        scene(0).save(f"photos/trip/{name}.jpg")
+    video = write_clip(Path("photos/trip/live.mov"), scenes(3))
+    write_clip("photos/trip/other.mov", scenes(3, first=1))
+    cli("encrypt", "photos", "--key", age_key, "-o", "vault")
+    index("vault", "--key", age_key)
+    found = cli("search", "x.db", "--key", age_key, '"live"', "--export", "out")
+    assert len(found.out.splitlines()) == 1
+    assert Path("out/trip/live.mov").read_bytes() == video.read_bytes()
+    cli("search", "x.db", "--key", age_key, '"other.jpg"', "--export", "out")
+    assert {x.name for x in Path("out/trip").iterdir()} == {"live.jpg", "live.mov", "other.jpg"}

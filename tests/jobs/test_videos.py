@@ -11,6 +11,7 @@ from programs import program
 import veilcap
 from veilcap.jobs.webvtt import Cue, record_of, to_webvtt
 from veilcap.media.video import Video
+from veilcap.serving.library.originals import OpenOriginals
 
 
 @pytest.fixture
@@ -149,3 +150,19 @@ def test_a_sealed_video_is_captioned_in_a_bucket(cli, caption, bucket, videos, a
     caption("clips", "--format", "vtt", "-o", "plain")
     assert caption(f"{bucket}/vault", "--key", age_key, "--format", "vtt", "-o", "out").code == 0
     assert cues("out/b.mp4.vtt") == cues("plain/b.mp4.vtt")
+
+
+def test_ranges_of_a_sealed_video_come_from_a_bucket(
+    cli, bucket, videos, age_key, photo_run, as_default
+):
+    cli("encrypt", "clips", "--key", age_key, "-o", f"{bucket}/vault")
+    options = "--key", age_key, "--model", photo_run, "--no-ocr"
+    assert cli("index", f"{bucket}/vault", *options, "-o", "x.db").code == 0
+    data = Path("clips/b.mp4").read_bytes()
+    with veilcap.Index.open("x.db", age_key) as index:
+        [video] = [hit for hit in index.browse()[0] if hit.file == "b.mp4"]
+        originals, frame = OpenOriginals(index), index.parts(video.id)[-1]
+        for start, count in ((0, 2), (100, 900), (len(data) - 7, 7)):
+            original = originals.open(frame.id, afresh=False)
+            assert original.read(start, count) == data[start : start + count]
+        assert (original.media_type, original.is_secret) == ("video/mp4", True)

@@ -5,11 +5,13 @@ import unicodedata
 
 from veilcap.ciphers import INPUT_SUFFIXES, plain_name
 from veilcap.media.formats import ORIGINAL_SUFFIXES
+from veilcap.media.video.containers import SUFFIXES as VIDEO_SUFFIXES
 
 # For building patterns: ".jpg" and its kin.
 _ENDINGS = tuple(sorted(INPUT_SUFFIXES, reverse=True))
 SUFFIX_PATTERN = rf"\.(?i:{'|'.join(re.escape(suffix[1:]) for suffix in _ENDINGS)})"
 _LEADING = re.compile(r"^(?:[a-zA-Z]+:/)+")  # a drive, or a URL's scheme
+_PART = re.compile(r"#(page=\d+|t=[\d.]+)$")  # a later page, or a later shot
 
 
 def safe_name(written: str) -> str:
@@ -23,6 +25,12 @@ def safe_name(written: str) -> str:
 def is_photo_name(name: str) -> bool:
     """Whether a name ends as a photo's or a ciphertext's does."""
     return name.lower().endswith(_ENDINGS)
+
+
+def is_document_name(name: str) -> bool:
+    """Whether it is a photo's or a video's, or that of a page or a shot in an export."""
+    file = _PART.sub("", name) if "#" in name else name
+    return is_photo_name(file) or file.lower().endswith(tuple(VIDEO_SUFFIXES))
 
 
 def is_original(name: str) -> bool:

@@ -9,6 +9,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.index.connections import Connection
 from veilcap.index.database import Database
 from veilcap.index.entries import FILES, from_blob, one_line
+from veilcap.index.videos import named_by_time
 from veilcap.index.words import update_words
 
 _HAS_FILES = "EXISTS (SELECT 1 FROM pictures JOIN files ON picture = id WHERE lineage = c.lineage)"
@@ -94,8 +95,11 @@ class Corrections:
         return {lineage for (lineage,) in self._database.rows("SELECT lineage FROM corrections")}
 
     def all(self) -> list[Corrected]:
-        query = f"SELECT name, lineage FROM {FILES} WHERE corrections.lineage NOT NULL"
-        named = [(from_blob(name), lineage, False) for name, lineage in self._database.rows(query)]
+        query = f"SELECT name, page, time, lineage FROM {FILES} WHERE corrections.lineage NOT NULL"
+        named = [
+            (named_by_time(from_blob(name), page, time), lineage, False)
+            for name, page, time, lineage in self._database.rows(query)
+        ]
         named += [(kept.name, kept.lineage, True) for kept in self.kept()]
         return [
             Corrected(name, self.current(lineage), self.history(lineage), is_gone)

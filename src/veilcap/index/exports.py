@@ -1,12 +1,14 @@
 """What an index gives to an export, and what it knows of a row that comes back."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
 from veilcap.index.entries import COLUMNS, FILES, NO_LATER_FRAME, Hit, from_blob
 from veilcap.index.hashes import Kind, caption_hash, content_hash, lineages_with
+from veilcap.index.videos import named_by_time
 
 
 class Exported(NamedTuple):
@@ -30,13 +32,17 @@ class Captions(NamedTuple):
 
 
 def exported(database: Database) -> Iterator[Exported]:
-    """Every file, in the order of their names. Of a video's later frames, those with captions."""
+    """Every file, by name. A video is followed by its later frames that have captions, by time."""
     # The hash lies in bytes 9 to 16 of a signature, whose rest is large.
     pixels = "(SELECT substr(signature, 9, 8) FROM signatures WHERE picture = id)"
     query = f"SELECT location, page, lineage, {pixels}, {COLUMNS} FROM {FILES}"
     query += f" WHERE {NO_LATER_FRAME} OR coalesce(correction, caption) NOT NULL"
-    for location, page, lineage, digest, *row in database.rows(f"{query} ORDER BY name"):
+    # A video's later frames are numbered by time, but "#page=10" would sort before "#page=2".
+    video = "CAST(substr(name, 1, length(name) - length('#page=' || page)) AS BLOB)"
+    query += f" ORDER BY CASE WHEN {NO_LATER_FRAME} THEN name ELSE {video} END, page"
+    for location, page, lineage, digest, *row in database.rows(query):
         hit = Hit.of(tuple(row))
+        hit = replace(hit, file=named_by_time(hit.file, page, hit.time))
         picture_hash = digest.hex() if digest else content_hash(hit.content)
         yield Exported(hit, from_blob(location), page, lineage, picture_hash)
 

@@ -36,6 +36,14 @@ def outline_of(database: Database, sha256: str) -> Outline | None:
     return Outline.from_json(rows[0][0]) if rows else None
 
 
+def named_by_time(name: str, page: int, time: float | None) -> str:
+    """As people are shown a later frame: a.mp4#t=6.2, which is a link that plays from there."""
+    if time is None or page == 1:
+        return name
+    seconds = f"{time:.3f}".rstrip("0").removesuffix(".")
+    return f"{name.rpartition('#page=')[0]}#t={seconds}"
+
+
 def for_its_video(database: Database, hit: Hit) -> Hit:
     """A later frame's hit under its video's name, and with its shot's caption if it has none."""
     if hit.time is None or hit.is_first:

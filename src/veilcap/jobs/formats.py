@@ -19,6 +19,7 @@ class ExportedCaption(Caption):
     """As `publish` writes it. By its `check`, `correct` can tell whether a person has edited it."""
 
     metadata: Mapping[str, str | Sequence[str] | None] = field(default_factory=dict)  # on request
+    time: float | None = None  # of its frame, in a video
     check: str = ""
 
 
@@ -74,7 +75,7 @@ def _jsonl(caption: Caption, model: str) -> str:
     return json.dumps(fields)
 
 
-def _csv(caption: Caption, model: str) -> str | None:
+def _csv(caption: Caption, model: str, has_times: bool = False) -> str | None:
     """With the web page's columns, by which the readers know to take the formula guard off."""
     if caption.caption is None:
         return None
@@ -91,6 +92,8 @@ def _csv(caption: Caption, model: str) -> str | None:
     if isinstance(caption, ExportedCaption):
         for value in caption.metadata.values():
             cells.append(quoted(value if isinstance(value, str) else _in_one_cell(value) or ""))
+        if has_times:
+            cells.append("" if caption.time is None else f"{caption.time:.3f}")
         cells.append(caption.check)
     return ",".join(cells)
 
@@ -122,7 +125,7 @@ def _coco(caption: Caption, model: str, ids: Mapping[str, int | str] | None = No
         "keywords": caption.keywords,
     }
     if isinstance(caption, ExportedCaption):
-        fields |= {**caption.metadata, "check": caption.check}
+        fields |= {**caption.metadata, "time": caption.time, "check": caption.check}
     return json.dumps({"image_id": image_id} | _present(fields))
 
 
@@ -141,11 +144,14 @@ def format_for(
     is_export: bool = False,
     has_keywords: bool = False,
     metadata: Sequence[str] = (),
+    has_times: bool = False,
 ) -> Format:
     """For a job with these inputs. An export is made of `ExportedCaption`s with that `metadata`."""
     if FORMATS[name] is as_csv:
-        further = ["keywords"] * has_keywords + list(metadata) + ["check"] * is_export
-        return Format(_csv, heading=",".join([as_csv.heading, *further]))
+        further = ["keywords"] * has_keywords + list(metadata)
+        further += ["time"] * has_times + ["check"] * is_export
+        heading = ",".join([as_csv.heading, *further])
+        return Format(partial(_csv, has_times=has_times), heading=heading)
     if FORMATS[name] is as_coco:
         return Format(partial(_coco, ids=image_ids(files)), is_array=True)
     return FORMATS[name]

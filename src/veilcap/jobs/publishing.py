@@ -136,6 +136,7 @@ def _caption_of(row: Exported, keywords: Keywords, fields: Sequence[str]) -> Exp
         edited=hit.edited,
         keywords=_keywords_of(row, keywords),
         metadata={field: getattr(hit, field) or None for field in fields},
+        time=hit.time,
         check=str(check),
     )
 
@@ -159,6 +160,7 @@ def _as_file(
         is_export=True,
         has_keywords=keywords is not None,
         metadata=fields,
+        has_times=any(row.hit.time is not None for row in rows),
     )
     entries = []
     for row in rows:

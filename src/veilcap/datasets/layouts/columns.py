@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from veilcap.base.errors import FormatError
 from veilcap.datasets.layouts.listing import Listing, NoCaptionsError
-from veilcap.datasets.names import fold, is_photo_name, words
+from veilcap.datasets.names import fold, is_document_name, is_photo_name, words
 from veilcap.datasets.splits import split_named
 
 SAMPLE_ROWS = 500
@@ -46,9 +46,9 @@ class Columns:
 
 
 def photo_in(cell: str) -> str | None:
-    """The photo that a cell evidently names, without the `#0` of a token file."""
+    """The photo or video that a cell evidently names, without the `#0` of a token file."""
     name = _CAPTION_NUMBER.sub("", cell) if "#" in cell else cell
-    return name if is_photo_name(name) else None
+    return name if is_document_name(name) else None
 
 
 def heading_score(cells: Sequence[str], listing: Listing) -> int:
@@ -95,7 +95,9 @@ class _Chooser:
         self.all = range(len(headings))
         self.families = [_family(heading) for heading in headings]
         self.cells = [[row[i] for row in sample if i < len(row) and row[i]] for i in self.all]
-        self.photos = [i for i in self.all if _mostly([photo_in(c) for c in self.cells[i]])]
+        names = [[photo_in(cell) or "" for cell in cells] for cells in self.cells]
+        self.documents = [i for i in self.all if _mostly(names[i])]
+        self.photos = [i for i in self.all if _mostly([is_photo_name(x) for x in names[i]])]
 
     def choose(self) -> Columns:
         options = self.listing.context.options
@@ -141,9 +143,10 @@ class _Chooser:
         for known in _IMAGE_HEADINGS:
             if named := [i for i in evident or self.all if self.families[i] in known]:
                 return named
-        if not evident:
+        # Videos come last, since a set of frames may say from which video each was taken.
+        if not (found := evident or self.documents):
             raise self._lacking("no column of photo names", "image_column")
-        return evident
+        return found
 
     def _split(self, images: list[int]) -> int | None:
         named = {

@@ -6,7 +6,7 @@ from veilcap.base.errors import FormatError
 from veilcap.base.wording import counted
 from veilcap.datasets.layouts.listing import Listing, NoCaptionsError, as_text
 from veilcap.datasets.layouts.records import Records, captions_in, flattened, read_records
-from veilcap.datasets.names import is_photo_name
+from veilcap.datasets.names import is_document_name, is_photo_name
 from veilcap.text.reading import json_values
 
 # VizWiz marks spam, and the stock sentence for a photo that is too poor. Its scorer drops both.
@@ -60,7 +60,7 @@ def _names_photos(document: dict[str, Any]) -> bool:
     entries = sum(map(is_entry, document, document.values()))
     is_even = len({type(value) for value in document.values() if value}) == 1
     most = len(document) / 2
-    return sum(map(is_photo_name, document)) > most or (entries >= max(most, 1) and is_even)
+    return sum(map(is_document_name, document)) > most or (entries >= max(most, 1) and is_even)
 
 
 def _has_photo(record: dict[str, Any]) -> bool:
