@@ -76,7 +76,7 @@ def show_captions(page: Page) -> None:
     page.get_by_label("Add keywords").check()
     page.set_input_files("#files", [PHOTOS / x for x in ("cat.jpg", "coffee.jpg", "receipt.png")])
     expect(page.locator("#progress")).to_contain_text(re.compile("^3 captioned"))
-    expect(page.get_by_text("Finding where it looked")).to_have_count(0)
+    expect(page.locator(".tracing:visible")).to_have_count(0)
     save(page, "page.png", 760)
 
 
