@@ -76,7 +76,7 @@ def _require_one_folder(folder: StrPath, hits: Sequence[Hit]) -> None:
     name, location = folder_prefixes(folder)
     if all(as_blob(x.file).startswith(name) or as_blob(x.path).startswith(location) for x in hits):
         return
-    meant = set()
+    meant: set[str] = set()
     for hit in hits:
         parts = hit.file.split("/")
         ancestors = ("/".join(parts[:depth]) for depth in range(1, len(parts)))
