@@ -85,7 +85,7 @@ def remove_from_vault(
     editing.remove(holder, paths)
     copies = sorted(path for path, found in contents.files.items() if found[0].sha256 in hashes)
     for path in copies:
-        log.warning(f"{path}: remains in the vault, and has the same content as a removed file.")
+        log.warning(f"{path}: has the same content as a removed file, and remains in the vault.")
     for path in editing.relatives(contents, paths):
         log.warning(
             f"{path}: remains in the vault, though its name is similar to a removed file's."
