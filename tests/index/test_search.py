@@ -154,7 +154,7 @@ def test_csv_is_safe_in_a_spreadsheet_and_resumes(cli, photos, photo_run):
     command = "caption", "photos", "-m", photo_run, "--format", "csv", "-o", "out.csv", "--resume"
     cli(*command)
     shutil.copy("photos/a.png", "photos/=cmd;@x.png")
-    assert "4 of 5 are done" in cli(*command).err
+    assert "4 of 5 inputs done" in cli(*command).err
     assert Path("out.csv").read_bytes().startswith(b"\xef\xbb\xbf")
     with Path("out.csv").open(encoding="utf-8-sig") as file:
         assert [row["file"] for row in csv.DictReader(file)] == ["'=cmd;'@x.png", *photos]
