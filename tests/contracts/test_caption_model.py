@@ -71,7 +71,7 @@ def test_every_way_in_gives_one_caption(kind, cli, photos, drawings, key_file):
 def test_its_jobs_resume_with_their_own_settings_and_write_sidecars(kind, cli, photos, key_file):
     command = *kind[1], "-o", "out", "--resume"
     cli(*command, photos[0])
-    assert "1 of 2 are done" in cli(*command, "photos").err
+    assert "1 of 2 inputs done" in cli(*command, "photos").err
     assert "key or lens was None" in cli(*command, "photos", "--key", key_file).err
     sidecar = cli(*kind[1], photos[0], "--format", "xmp")
     assert sidecar.out in ("Wrote 1 sidecar\n", "Wrote 0 sidecars; 1 left out\n")

@@ -97,7 +97,7 @@ def test_a_bad_input_fails_alone_and_is_tried_again(job):
     job.put("c", "green")
     result = job("--resume")
     assert result.code == 0
-    assert "2 already done" in result.out or "2 of 3 are done" in result.err
+    assert "2 already done" in result.out or "2 of 3 inputs done" in result.err
 
 
 def test_resuming_reads_no_input_that_is_as_it_was(job, monkeypatch):

@@ -78,7 +78,7 @@ def test_a_cluster_of_its_own_resumes_a_job_and_asks_nothing_of_the_network(
     command = [sys.executable, "-c", script, "caption", "--ray", "photos", "-m", photo_run]
     result = run_offline([*watch, *command, "-o", "out.txt", "--resume"], ray_folder)
     assert (result.returncode, result.stdout) == (0, ""), result.stderr
-    assert "1 of 6 are done" in result.stderr
+    assert "1 of 6 inputs done" in result.stderr
     assert Path("out.txt").read_text() == caption("photos").out
     calls = [line for line in Path("calls").read_text().splitlines() if "AF_INET" in line]
     assert any("connect(" in call for call in calls)

@@ -93,7 +93,7 @@ def test_an_output_file_is_kept_and_resumed(rig, cli, plain, drawings, tmp_path)
     command = "private", "caption", photo, "--cluster", rig.file, "-o", output
     assert cli(*command).code == 0
     assert "already exists" in cli(*command).err
-    assert "1 of 1 are done" in cli(*command, "--resume").err
+    assert "1 of 1 input done" in cli(*command, "--resume").err
     assert output.read_text() == f"{photo.name}\t{plain.caption(photo)[0].caption}\n"
 
 
