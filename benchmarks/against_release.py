@@ -1,7 +1,8 @@
 """This checkout against an earlier one, through the commands that users run.
 
-    python benchmarks/against_release.py EARLIER_CHECKOUT PHOTO_FOLDER [--only NAME]... [--rounds 3]
+    python benchmarks/against_release.py EARLIER_CHECKOUT PHOTOS DOCUMENTS [--only NAME]...
 
+PHOTOS and DOCUMENTS are folders of JPEG files: everyday photos, and scans such as receipts.
 Both run in this environment, each with a cache of its own, and take turns. Each side's best round
 counts, start-up included. Exits 1 if a target is missed.
 """
@@ -25,6 +26,7 @@ from machine import describe_machine
 from PIL import Image, ImageDraw
 
 MOST_TIME = 1.05  # of the earlier checkout's
+SPED_UP = {"default": 1 / 2, "index": 1 / 2.5}  # the same, for the rows that must be faster
 MOST_FOR_TEN_TIMES_THE_PAGES = 11
 NUMBERS = count()
 
@@ -84,9 +86,10 @@ def sealed_pdf(side, scratch, key, pages):
     return vault
 
 
-def measures(photos, scratch, earlier):
+def measures(photos, documents, scratch, earlier):
     """By name: a label, and what takes a side and gives its seconds."""
-    many, some, few = (copies(photos, scratch / f"{n}", n) for n in (600, 96, 16))
+    many, some, few = (copies(photos, scratch / f"{n}", n) for n in (600, 96, 48))
+    mixed = copies([*photos[:45], *documents[:5]], scratch / "mixed", 50)
     large = copies(photos, scratch / "large", 48, (4032, 3024))
     earlier.seconds("keygen", key := scratch / "my.key")
     earlier.seconds("encrypt", many, "--key", key, "-o", vault := scratch / "vault")
@@ -101,11 +104,11 @@ def measures(photos, scratch, earlier):
         "fast": ("`caption`, `fast`, 600 photos", caption(many, "fast")),
         "large": ("`caption`, `fast`, 48 photos of 12 megapixels", caption(large, "fast")),
         "balanced": ("`caption`, `balanced`, 96 photos", caption(some, "balanced")),
-        "default": ("`caption`, `default`, 16 photos", caption(few, "default")),
+        "default": ("`caption`, `default`, 48 photos", caption(few, "default")),
         "vault": ("`caption`, `fast`, 600 sealed photos", caption(vault, "fast", "--key", key)),
         "xmp": ("`caption`, `fast`, 600 sidecars", caption(many, "fast", "--format", "xmp")),
         "serve": ("`serve`, `fast`, 600 photos", lambda x: serving(x, sorted(many.iterdir()))),
-        "index": ("`index`, default settings, 16 photos", index(few)),
+        "index": ("`index`, default settings, 45 photos and 5 documents", index(mixed)),
     }
 
 
@@ -113,6 +116,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("earlier", type=Path)
     parser.add_argument("photos", type=Path)
+    parser.add_argument("documents", type=Path)
     parser.add_argument("--only", action="append", help="a row's name, or pages")
     parser.add_argument("--rounds", type=int, default=3, help="the first also fills the caches")
     args, missed = parser.parse_args(), False
@@ -128,10 +132,12 @@ def main():
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         now, earlier = Side(Path(__file__).parents[1], scratch), Side(args.earlier, scratch)
-        key, rows = measures(sorted(args.photos.rglob("*.jpg")), scratch, earlier)
+        photos, documents = (sorted(x.rglob("*.jpg")) for x in (args.photos, args.documents))
+        key, rows = measures(photos, documents, scratch, earlier)
         for row, (label, run) in rows.items():
             if row in (args.only or rows):
-                missed |= report(label, [partial(run, now), partial(run, earlier)], MOST_TIME)
+                jobs = [partial(run, now), partial(run, earlier)]
+                missed |= report(label, jobs, SPED_UP.get(row, MOST_TIME))
         if "pages" in (args.only or ["pages"]):
             options = "--key", key, "--model", "fast", "--no-ocr", "-o"
             jobs = [

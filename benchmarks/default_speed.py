@@ -1,6 +1,6 @@
-"""The default model's speed against `transformers`, and its memory.
+"""The default model's speed against `default-2` and `transformers`, and its memory.
 
-    python benchmarks/default_speed.py PHOTO_FOLDER [--only speed|memory]
+    python benchmarks/default_speed.py PHOTO_FOLDER [--only earlier|speed|memory]
 
 The folder holds a few dozen JPEG files. Sides take turns, and each one's best round counts.
 Exits 1 if a target is missed.
@@ -17,15 +17,31 @@ from pathlib import Path
 import torch
 import transformers
 from captioning import VEILCAP, peak_megabytes
+from distinct import copies
 from machine import describe_machine
 from PIL import Image
 
 import veilcap
 from veilcap.models.backends.hardware import int8_weight_limit
+from veilcap.models.contract import PROMPT
 from veilcap.models.names import open_model
-from veilcap.models.vlm.model import PROMPT
 
 BATCH, ROUNDS = 8, 2
+
+
+def earlier(photos):
+    """From file to text, after start-up."""
+    photos = photos[: 4 * BATCH]
+    seconds = {veilcap.load(name, device="cpu"): [] for name in ("default", "default-2")}
+    for captioner in seconds:
+        captioner.caption(photos[:1])
+    for captioner in [*seconds] * ROUNDS:
+        started = time.perf_counter()
+        captioner.caption(photos)
+        seconds[captioner].append(time.perf_counter() - started)
+    first, second = (len(photos) / min(times) for times in seconds.values())
+    figure = f"{first:.2f} photos/s against {second:.2f}: {first / second:.2f} times"
+    yield "Against `default-2`", figure, "≥ 2", first / second >= 2
 
 
 def speed(photos):
@@ -78,9 +94,7 @@ def memory(photos):
         os.environ["VEILCAP_CACHE"] = str(Path(scratch, "cache"))
         peaks = []
         for count in (1, 48, 240):  # the first finds the cache empty
-            (folder := Path(scratch, str(count))).mkdir()
-            for index in range(count):
-                (folder / f"{index}.jpg").symlink_to(photos[index % len(photos)].resolve())
+            folder = copies(photos, Path(scratch, str(count)), count)
             peaks.append(peak_megabytes([*VEILCAP, "caption", folder, "--device", "cpu"]) / 1000)
     first, short, long = peaks
     yield "Peak memory of the first preparation", f"{first:.2f} GB", "≤ 6", first <= 6
@@ -89,7 +103,7 @@ def memory(photos):
 
 
 def main():
-    measures = {"speed": speed, "memory": memory}
+    measures = {"earlier": earlier, "speed": speed, "memory": memory}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("photos", type=Path)
     parser.add_argument("--only", action="append", choices=measures)

@@ -2,20 +2,40 @@
 
     python tools/gather.py PICTURES --not-in COCO... --sentences image_coco.txt -o FOLDER
 
-FOLDER gets `labelled/`, with links to the pictures that labels/default-2.jsonl has captions for;
+FOLDER gets `labelled/`, with links to the pictures that the files in labels/ have captions for;
 `more/`, with links to the next ones; `groceries/`, which no bundled model learns from; and
 `sentences.txt`. Those are COCO training captions, from data/image_coco.txt of hamance/Texygen at
-3b5b6bda, less any that a scored photo has too.
+3b5b6bda, less any that a scored photo has too. `names.txt` has those, and two more
+sentences for each thing in the keywords' vocabulary, so that a student learns its name.
 """
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 from public_sets import GROCERIES, coco_id, in_order
 
 from veilcap.datasets import read_dataset
+from veilcap.models.keywords.terms import built_in_terms
 from veilcap.text.tokenizer import tokenize
+
+# The broader keywords of the terms that name a thing which can be counted.
+THINGS = """animal, insect, flower, fruit, vegetable, furniture, appliance, kitchenware, tableware,
+container, lighting, hat, bag, electronics, tool, stationery, weapon, toy, musical instrument, ball,
+sports equipment, vehicle, aircraft, boat, ship"""
+
+
+def naming_sentences():
+    things = set(re.split(r",\s", THINGS))
+    for term in built_in_terms():
+        if term.keyword and things.intersection(term.broader) and "person" not in term.broader:
+            article = (
+                "" if term.keyword.endswith("s") else "an" if term.keyword[0] in "aeio" else "a"
+            )
+            name = f"{article} {term.keyword}".strip()
+            yield f"a close up of {name}."
+            yield f"a photo of {name}."
 
 
 def main():
@@ -23,13 +43,14 @@ def main():
     parser.add_argument("pictures", type=Path)
     parser.add_argument("--not-in", type=Path, nargs="+", required=True, help="kept for scoring")
     parser.add_argument("--sentences", type=Path, required=True)
-    parser.add_argument("--labels", type=Path, default=Path("labels/default-2.jsonl"))
+    parser.add_argument("--labels", type=Path, default=Path("labels"), help="a folder of them")
     parser.add_argument("--more", type=int, default=3000)
     parser.add_argument("-o", "--output", type=Path, required=True)
     args = parser.parse_args()
 
     pictures = in_order(args.pictures, *args.not_in)
-    labelled = {(x["source"], x["path"]) for x in map(json.loads, args.labels.open())}
+    labels = (json.loads(line) for file in args.labels.glob("*.jsonl") for line in file.open())
+    labelled = {(x["source"], x["path"]) for x in labels}
     parts = {
         "labelled": [file for key, file in pictures.items() if key in labelled],
         "more": [file for key, file in pictures.items() if key not in labelled][: args.more],
@@ -49,6 +70,7 @@ def main():
         text for id, text in lines if int(id) not in scored and tuple(tokenize(text)) not in theirs
     ]
     (args.output / "sentences.txt").write_text("\n".join(kept) + "\n")
+    (args.output / "names.txt").write_text("\n".join([*kept, *naming_sentences()]) + "\n")
     print({part: len(files) for part, files in parts.items()}, f"{len(kept)} of {len(lines)} lines")
 
 

@@ -175,7 +175,7 @@ def test_scenes_are_whole_sentences_and_name_the_first_concepts():
     assert list(map(plural, names)) == ["teddy bears", "ponies", "benches", "sheep", "school buses"]
     assert "teddy bears" in paired_names()
     vocabulary = Vocabulary(["a", "dog", "runs", "teddy", "bear", "teddy bear"])
-    concepts = choose_concepts(vocabulary, ["a dog runs", "a dog"], ["a teddy bear"], most=2)
+    concepts = choose_concepts(vocabulary, ["a dog runs", "a dog"], [], ["a teddy bear"], most=2)
     assert concepts == {"teddy bear": 0, "dog": 2}
 
 

@@ -52,7 +52,7 @@ class Builder:
         self.knows_features = bool(start and start.description.encoder.name == recipe.encoder.name)
         self.concepts = {}
         if not self.knows_features and (most := recipe.decoder.model_dump().get("bank")):
-            self.concepts = choose_concepts(self.vocabulary, captions, scenes, most)
+            self.concepts = choose_concepts(self.vocabulary, captions, text, scenes, most)
 
     def build(self, expected: InputSettings, encoder: Encoder) -> Model:
         recipe, decoder = self.recipe, self.recipe.decoder

@@ -28,15 +28,21 @@ _TEXT_TOKENS = 64  # SigLIP was trained on text that is padded to this length
 
 
 def choose_concepts(
-    vocabulary: Vocabulary, captions: Iterable[str], scenes: Iterable[str], most: int
+    vocabulary: Vocabulary,
+    captions: Iterable[str],
+    text: Iterable[str],
+    scenes: Iterable[str],
+    most: int,
 ) -> dict[str, int]:
-    """The scenes' words, then the captions' commonest; each with its count in the captions."""
-    said, named = (
-        Counter(word for text in texts for word in vocabulary.tokens(vocabulary.encode(text)))
-        for texts in (captions, scenes)
+    """The scenes' words, then the commonest others; each with its count in the captions."""
+    said, written, named = (
+        Counter(word for line in texts for word in vocabulary.tokens(vocabulary.encode(line)))
+        for texts in (captions, text, scenes)
     )
     words = [word for word in vocabulary.words if word[0].isalpha()]
-    words = sorted(set(words) - function_words(), key=lambda x: (x not in named, -said[x], x))
+    words = sorted(
+        set(words) - function_words(), key=lambda x: (x not in named, -said[x] - written[x], x)
+    )
     if not words:
         raise VeilcapError("The captions have no word that could serve as a concept.")
     return {word: said[word] for word in words[:most]}
