@@ -44,7 +44,9 @@ def main():
     print(f"{len(todo):,} of {len(pictures):,} pictures are left.", flush=True)
     items = [Item("/".join(key), Source(key[1], pictures[key])) for key in todo]
     outcomes = reported(
-        CaptionRunner(CaptionConfig(open_model(MODEL))).run(items), len(items), False
+        CaptionRunner(CaptionConfig(open_model(MODEL), may_quote=False)).run(items),
+        len(items),
+        False,
     )
     with args.output.open("a", encoding="utf-8", buffering=1) as output:
         for (source, path), outcome in zip(todo, outcomes, strict=True):
