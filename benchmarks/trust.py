@@ -16,7 +16,6 @@ import sys
 from itertools import chain, zip_longest
 from pathlib import Path
 
-from known_words import known_words
 from machine import describe_machine
 
 from veilcap.datasets import ReadOptions, read_dataset
@@ -32,6 +31,7 @@ from veilcap.storage.sources import Source
 
 sys.path.append(str(Path(__file__).parents[1] / "tools"))
 import public_sets
+from known_words import known_words
 from screens import draw_screens
 
 GRADES = Path(__file__).with_name("grades.jsonl")
@@ -73,7 +73,7 @@ QUOTING_TARGETS = {
 MINOR = {"a", "an", "the", "and", "to", "of", "sdn", "bhd", "s", "b", "m", "co"}
 # The distilled models have targets of their own, for the first rows.
 STUDENTS = {
-    "balanced": [(100, math.inf), (0, 6), (33, 100), (85, 100)],
+    "balanced": [(95, math.inf), (0, 6), (56, 100), (85, 100)],
     "fast": [(62, math.inf), (0, 15), (15, 100), (70, 100)],
     "private": [(50, math.inf), (0, 20)],
 }
