@@ -28,10 +28,10 @@ class Bigrams(Decoder):
         return Step(state.shared["table"][torch.arange(len(tokens))[:, None], tokens], state)
 
 
-def search(tables, decoder=None, not_last=(), never=(), **settings):
+def search(tables, decoder=None, not_last=(), never=(), bonus=None, **settings):
     features = Features(tables.flatten(1), torch.empty(len(tables), 0, 0))
     stepper = TorchStepper(decoder or Bigrams(), features)
-    return beam_search(stepper, len(tables), SearchSettings(**settings), not_last, never)
+    return beam_search(stepper, len(tables), SearchSettings(**settings), not_last, never, bonus)
 
 
 def table(probs):
@@ -53,6 +53,12 @@ def test_a_beam_finds_what_greedy_misses():
     [found] = search(probs, beam=2)
     assert found.tokens == [B]
     assert found.confidence == pytest.approx(0.4**0.5)
+
+
+def test_a_bonus_lifts_only_its_own_photos_caption():
+    probs = table({(START, A): 0.6, (START, B): 0.4, (A, END): 1, (B, END): 1}).repeat(2, 1, 1)
+    found = search(probs, beam=2, bonus=lambda photo, tokens: (photo, tokens) == (1, [B]))
+    assert [caption.tokens for caption in found] == [[A], [B]]
 
 
 def test_a_forbidden_word_or_pair_is_never_written():

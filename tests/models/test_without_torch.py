@@ -63,6 +63,7 @@ def test_a_bundled_model_gives_torchs_caption(name):
 def test_the_bundled_models_keep_the_identities_that_indexes_know():
     assert {folder.name: open_model(folder.name).identity for folder in BUNDLED.iterdir()} == {
         "balanced-2": "e5e4e5d4d38219f27e2c48ea5b30b9ba",
+        "balanced-3": "2a137b76b1117dd6acb4ab80a08915ac",
         "default-1": "2e2db4ac5d3d908a6d52926370bee22e",
         "fast-1": "51943e0b68151e64c755f5912524087d",
         "fast-2": "9422833fbfd2243954c4c3c47ab1a22f",

@@ -65,7 +65,7 @@ def test_default_names_what_is_there_and_then_needs_no_torch_or_network(cli, key
 def test_balanced_is_the_default_where_an_encoder_decoder_is_needed(cli, tmp_path):
     command = "caption", PHOTOS / "cat.jpg", "--format", "jsonl", "--backend", "torch"
     result = json.loads(cli(*command, "--attention", tmp_path).out)
-    assert (result["model"], "cat" in result["caption"].split()) == ("balanced-2", True)
+    assert (result["model"], "cat" in result["caption"].split()) == ("balanced-3", True)
     assert (tmp_path / "cat.jpg.attention.png").exists()
     assert 'start = "balanced"' in cli("recipes", "fine-tune").out
 

@@ -99,6 +99,8 @@ class SearchSettings(Settings):
     not_last: tuple[str, ...] = ()  # words on which a caption may not end
     never: tuple[str, ...] | None = None  # words, and pairs of words, that are never written
     doubt_below: float | None = None  # the least support of a sure caption; needs `decoder.checks`
+    # With those checks too, a caption is chosen by its rank + support_weight · its support.
+    support_weight: float | None = Field(None, gt=0, exclude_if=lambda weight: weight is None)
 
     def changed(self, **options: object) -> "SearchSettings":
         """With the options that are not None."""

@@ -1,7 +1,7 @@
 """Beam search, written once for every decoder and back end. It needs no torch."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from veilcap.text.vocabulary import END, START
 
 Indices = NDArray[np.int64]
 Scores = NDArray[np.float32]
+Bonus = Callable[[int, list[int]], float]  # to the rank of a photo's caption, by its tokens
 
 _SPARE_CHOICES = 6  # beyond the beam, to stand in for those that a rule forbids
 
@@ -43,9 +44,17 @@ def beam_search(
     settings: SearchSettings,
     not_last: Collection[int] = (),
     never: Collection[Sequence[int]] = (),
+    bonus: Bonus | None = None,
 ) -> list[Hypothesis]:
     """The best caption for each of `count` photos, which never depends on the other photos."""
-    return [found[0] for found in candidates(stepper, count, settings, not_last, never)]
+    if bonus is None:
+        return [found[0] for found in candidates(stepper, count, settings, not_last, never)]
+    best = []
+    rivals = candidates(stepper, count, settings, not_last, never, at_least=settings.beam)
+    for photo, found in enumerate(rivals):
+        ranks = [caption.rank + bonus(photo, caption.tokens) for caption in found]
+        best.append(found[int(np.argmax(ranks))])
+    return best
 
 
 def candidates(

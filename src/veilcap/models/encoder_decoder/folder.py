@@ -37,7 +37,7 @@ BACKBONE = "encoder.backbone."  # a weight's name in the model is this, and its 
 BUNDLED = Path(__file__).parents[1] / "bundled"
 ALIASES = {
     "default": "default-3",
-    "balanced": "balanced-2",
+    "balanced": "balanced-3",
     "fast": "fast-2",
     "private": "private-2",
 }

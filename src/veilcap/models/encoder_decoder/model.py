@@ -20,6 +20,7 @@ from veilcap.models.encoder_decoder.frozen_decoder import FrozenDecoder
 from veilcap.models.encoder_decoder.frozen_encoder import Encoded, FrozenEncoder
 from veilcap.models.encoder_decoder.siglip_encoder import is_published_siglip
 from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
+from veilcap.models.search import Bonus
 
 _CHEAP_BATCH = 32  # no more, since remote files wait in memory for a few batches
 
@@ -119,16 +120,26 @@ class EncoderDecoderEngine(Engine):
         embeddings: Floats | None = None,
     ) -> list[Answer]:
         encoded = self.encoder(map(as_planes, pictures))
+        lengths = [max(np.linalg.norm(row), np.float32(1e-12)) for row in encoded.pooled]
+        embeddings = encoded.pooled / np.array(lengths)[:, None]
+        bonus = self._bonus(embeddings, search.support_weight)
         answers = []
-        for index, best in enumerate(self.decoder(encoded, search)):
+        for index, best in enumerate(self.decoder(encoded, search, bonus)):
             own = Encoded(encoded.pooled[index : index + 1], encoded.grid[index : index + 1])
             caption = self._stored.vocabulary.decode(best.tokens)
             trace = partial(self._trace, own, best.tokens) if self._can_trace else None
-            embedding = own.pooled[0] / max(np.linalg.norm(own.pooled[0]), np.float32(1e-12))
+            embedding = embeddings[index]
             support = self._check.support(embedding, best.tokens) if self._check else np.inf
             uncertain = support < (search.doubt_below or -np.inf)
             answers.append(Answer(caption, best.confidence, uncertain, trace, embedding))
         return answers
+
+    def _bonus(self, embeddings: Floats, weight: float | None) -> Bonus | None:
+        """It favours the caption that names what the picture shows most clearly."""
+        check = self._check
+        if check is None or weight is None:
+            return None
+        return lambda photo, tokens: weight * check.support(embeddings[photo], tokens)
 
     def _trace(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
         return self._attention(encoded, tokens)
