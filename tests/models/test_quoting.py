@@ -106,6 +106,18 @@ def test_a_doubtful_or_long_text_is_not_quoted(quote):
     assert quote("A sign", sign("and on " * 20), "a street sign") == "A sign"
 
 
+@pytest.mark.parametrize("piece", ["DY SHOP", "MADE TO -MEAS", "OU", "OPEN DA"])
+def test_a_piece_of_a_word_is_not_quoted(quote, piece):
+    found = quote("A sign", sign("NO PARKING", piece), "a street sign")
+    assert found == 'A sign that reads "NO PARKING"'
+
+
+def test_a_menu_is_no_title_and_a_legal_form_is_no_seller(quote):
+    for menu in ("Help", "File Edit View"):
+        assert quote("A screenshot", page(menu), "a screenshot of a website") == "A screenshot"
+    assert "Bhd" not in quote("A receipt", page("SDN BHD"), "a scanned receipt")
+
+
 def test_sellers_and_titles(quote):
     receipt = page("CORNER BAKERY", "12 Mill Street", "Card 4111 1111 1111 1111")
     assert (

@@ -121,14 +121,14 @@ class EncoderDecoderEngine(Engine):
     ) -> list[Answer]:
         encoded = self.encoder(map(as_planes, pictures))
         lengths = [max(np.linalg.norm(row), np.float32(1e-12)) for row in encoded.pooled]
-        embeddings = encoded.pooled / np.array(lengths)[:, None]
-        bonus = self._bonus(embeddings, search.support_weight)
+        directions = np.asarray(encoded.pooled / np.array(lengths)[:, None], np.float32)
+        bonus = self._bonus(directions, search.support_weight)
         answers = []
         for index, best in enumerate(self.decoder(encoded, search, bonus)):
             own = Encoded(encoded.pooled[index : index + 1], encoded.grid[index : index + 1])
             caption = self._stored.vocabulary.decode(best.tokens)
             trace = partial(self._trace, own, best.tokens) if self._can_trace else None
-            embedding = embeddings[index]
+            embedding = directions[index]
             support = self._check.support(embedding, best.tokens) if self._check else np.inf
             uncertain = support < (search.doubt_below or -np.inf)
             answers.append(Answer(caption, best.confidence, uncertain, trace, embedding))

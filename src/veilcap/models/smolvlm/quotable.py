@@ -36,6 +36,7 @@ class Quotable:
         self.paper = any_word(quoting.papers)
         self._name = any_word(quoting.names)
         self.heading = any_word([*quoting.headings, *quoting.papers])
+        self._short_word = any_word(quoting.short_words)
         self._ranks = {piece: rank for rank, piece in enumerate(pieces)}
 
     def is_nameless(self, text: str) -> bool:
@@ -89,6 +90,14 @@ class Quotable:
             return line.confidence >= _SURE_OF_WORDS
         is_cut = line.left < _FRAME or line.left + line.width > 1 - _FRAME
         return line.confidence >= _SURE_OF_NAMES and not (may_be_cut and is_cut)
+
+    def is_partial(self, line: Line) -> bool:
+        """Whether it starts or ends within a word, as on a sign that is partly hidden."""
+        words = line.text.split()
+        return any(
+            word.isalpha() and len(word) < 3 and not self._short_word.fullmatch(word)
+            for word in (words[0], words[-1])
+        ) or any(re.match(r"-[^\W\d]", word) for word in words)
 
     def is_ordinary(self, word: str) -> bool:
         """The tokenizer serves as a dictionary: a name is commoner with a capital than without."""

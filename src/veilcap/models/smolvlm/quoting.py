@@ -37,6 +37,8 @@ class Quoter:
         self._bearer = any_word(quoting.bearers)
         self._claim = any_word(quoting.claims)
         self._not_seller = any_word(quoting.not_sellers)
+        self._legal_form = any_word(quoting.legal_forms)
+        self._menu = any_word(quoting.menus)
         self._not_last = spec.rules.not_last
         self._personal, self._public = quoting.personal_looks, quoting.public_looks
         others = [look for kind in spec.kinds for look in kind.looks]
@@ -92,7 +94,7 @@ class Quoter:
         # On a shop front or a street's sign, a name is that of the shop or the street.
         if not is_public and any(self._words.may_be_name(line.text) for line in block):
             return ""
-        block = [line for line in block if self._words.is_legible(line)]
+        block = [x for x in block if self._words.is_legible(x) and not self._words.is_partial(x)]
         while sum(len(line.text.split()) for line in block) > _MOST_WORDS:
             block.remove(min(reversed(block), key=lambda line: round(letter_size(line), 2)))
         return self._as_quotation(block, _MOST_WORDS)
@@ -105,7 +107,7 @@ class Quoter:
 
     def _heading(self, lines: Sequence[Line], kind: Kind, is_personal: bool) -> str:
         is_screen = kind.quotes == "screen title"
-        lines = _worded(lines)
+        lines = [line for line in _worded(lines) if not _is_only(self._menu, line.text)]
         if is_personal and not is_screen:  # whose largest line is often a name
             sizes = sorted(map(letter_size, lines))
             lines = [
@@ -127,7 +129,8 @@ class Quoter:
             text = re.sub(r"^welcome to ", "", _TRAILING_CODE.sub("", line.text), flags=re.I)
             has_house_number = re.match(r"\W*\d+\W*\s", text) and not self._words.place.search(text)
             is_address = has_house_number or text.count(",") > 1
-            if len(text) > 2 and not is_address and not self._not_seller.search(text):
+            is_other = self._not_seller.search(text) or _is_only(self._legal_form, text)
+            if len(text) > 2 and not is_address and not is_other:
                 named.append(line._replace(text=text))
         businesses = [line for line in named if self._words.place.search(line.text)]
         chosen = businesses[:1] or [x for x in named[:1] if not self._words.may_be_name(x.text)]
@@ -168,6 +171,10 @@ def _without_capitals(name: str) -> str:
 def _adds_to(caption: str, quotation: str) -> bool:
     """As "STOP" does not to "A stop sign"."""
     return bool(quotation) and f" {quotation.lower()} " not in f" {caption.lower()} "
+
+
+def _is_only(words: re.Pattern[str], text: str) -> bool:
+    return not _LETTERS.search(words.sub("", text))
 
 
 def _worded(lines: Sequence[Line]) -> list[Line]:

@@ -61,6 +61,9 @@ class Quoting(Settings):
     headings: tuple[str, ...]  # other words of headings, which are nobody's name
     places: tuple[str, ...]  # words that make a name a business's or a place's
     not_sellers: tuple[str, ...]  # words of a receipt's other first lines
+    legal_forms: tuple[str, ...]  # words that name no seller by themselves
+    menus: tuple[str, ...]  # words of a program's menu bar, which is no title
+    short_words: tuple[str, ...]  # on a sign, others of one or two letters are pieces of words
 
 
 class Spec(Settings):
