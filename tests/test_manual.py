@@ -98,3 +98,10 @@ def test_keeping_an_archive(follow):
     follow("docs/guides/keep-an-archive.md")
     assert _same_bytes("restored/IMG_0001.JPG", "card/IMG_0001.JPG")
     assert _same_bytes("everything/cat.jpg", "photos/cat.jpg")
+
+
+@pytest.mark.parametrize("group", [[], ["vault"], ["private"]])
+def test_help_cuts_no_summary_short(cli, group):
+    summaries = cli(*group, "--help").out.partition("Commands:")[2]
+    assert summaries.strip()
+    assert "..." not in summaries

@@ -101,7 +101,7 @@ def test_a_track_has_a_cue_for_each_shot_from_one_scan(caption, videos, scans):
     assert [(start, end) for start, end, _ in found] == [(0, 2), (2, 6), (6, 8)]
     assert caption("clips/b.mp4").out == f"b.mp4\t{found[1][2]}\n"
     assert "Pass -o" in caption("clips", "--format", "vtt").err
-    assert "there is none" in caption("clips/a.png", "--format", "vtt", "-o", "out").err
+    assert "none of the inputs" in caption("clips/a.png", "--format", "vtt", "-o", "out").err
 
 
 def test_a_track_is_renewed_only_if_it_is_ours_and_its_video_has_changed(
@@ -109,7 +109,7 @@ def test_a_track_is_renewed_only_if_it_is_ours_and_its_video_has_changed(
 ):
     command = "clips", "--format", "vtt", "-o", "out"
     caption(*command)
-    assert "exists already" in caption(*command).err
+    assert "already exists" in caption(*command).err
     edited = Path("out/trip/c.mov.vtt")
     edited.write_text(words := edited.read_text() + "and Ada waves\n")
     assert "2 already done" in caption(*command, "--resume").out

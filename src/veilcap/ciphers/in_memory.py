@@ -32,7 +32,7 @@ def encrypt(photo: Photo, key: AgeKey | Key, *, size: Size | None = None) -> byt
     if not isinstance(key, AgeKey):
         _refuse_key(key, "encrypt")
     if size is not None:
-        raise VeilcapError("size= is for DRPE keys. age seals the whole file as it is.")
+        raise VeilcapError("size= is for DRPE keys. age encrypts the whole file as it is.")
     source = _as_source(photo)
     refuse_placeholder(source)
     return b"".join(seal(source, key.public_keys))

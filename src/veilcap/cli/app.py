@@ -31,9 +31,11 @@ from veilcap.cli import (
     train,
     vault,
 )
+from veilcap.cli.group import Group
 from veilcap.text.printing import printable_lines
 
 app = typer.Typer(
+    cls=Group,
     help="Caption images, plain or encrypted.",
     no_args_is_help=True,
     add_completion=False,

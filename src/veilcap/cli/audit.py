@@ -151,7 +151,7 @@ def audit(
         if visible := group["visible"]:
             about = "" if visible["exact"] else "about "
             tried = "; ".join(group["tried"])
-            typer.echo(f"  In the clear: {about}{visible['share']:.0%}. Tried: {tried}.")
+            typer.echo(f"  Visible with no attack: {about}{visible['share']:.0%}. Tried: {tried}.")
     if (left := len(document["groups"]) - groups) > 0:
         typer.echo(
             f"{counted(left, 'group was', 'groups were')} not tried. Raise --groups to try more."

@@ -73,8 +73,8 @@ def encrypt(
     """Encrypt files into a vault, which hides their names, or add them to one.
 
     The originals are not changed. If a file has changed since it was added, both versions are
-    kept. Names stay visible in a folder that already holds NAME.age files, and with a research
-    cipher.
+    kept, unless you pass --overwrite, which deletes the earlier one. A vault needs no --resume.
+    Names stay visible in a folder that already holds NAME.age files, and with a research cipher.
     """
     from veilcap.jobs.converting.commands import encrypt_files
 

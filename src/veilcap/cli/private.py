@@ -11,10 +11,12 @@ import typer
 
 from veilcap import private
 from veilcap.cli.caption import Format, NoVideos, Output, finish_captioning
+from veilcap.cli.group import Group
 from veilcap.cli.job_options import FilesFrom, Inputs, Overwrite, Resume
 from veilcap.cli.model_options import DecryptKey, EncoderData
 
 app = typer.Typer(
+    cls=Group,
     help="Caption on three servers, none of which sees the photo.",
     no_args_is_help=True,
     rich_markup_mode=None,

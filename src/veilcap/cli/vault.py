@@ -12,6 +12,7 @@ import typer
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.wording import counted
+from veilcap.cli.group import Group
 from veilcap.cli.job_options import finish
 from veilcap.storage.places import locate
 from veilcap.text.printing import printable
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("veilcap")
 app = typer.Typer(
+    cls=Group,
     help="List, verify or reorganise a vault, or change its keys.",
     no_args_is_help=True,
     rich_markup_mode=None,
@@ -169,7 +171,7 @@ def rekey(
         others = report.recipients - 1
         verdict = f"It has been verified. It opens for {new_key or key}"
         verdict += f" and {counted(others, 'other key')}." if others else " alone."
-    finish(report, "sealed", f"{report.summary('Sealed', 'file', locate(output))}. {verdict}")
+    finish(report, "encrypted", f"{report.summary('Encrypted', 'file', locate(output))}. {verdict}")
 
 
 @app.command()

@@ -80,7 +80,7 @@ def caption_files(
     if attention:
         require_torch("--attention")
     if ray and attention:
-        raise VeilcapError("--attention draws in this process. Leave out --ray.")
+        raise VeilcapError("--attention cannot be used on a Ray cluster. Leave out --ray.")
     if ray:
         require_ray()
     pipeline = InputPipeline.load(key, lens, allow_other_key=allow_other_key, repair=repair)
@@ -133,11 +133,13 @@ class CaptionJob:
             self.job = Sidecars(sources, place, policy, keep_uncertain)
         elif output_format == "vtt":
             if not videos:
-                raise VeilcapError("--format vtt: describes videos. Leave out --no-videos.")
+                raise VeilcapError("--format vtt describes only videos. Leave out --no-videos.")
             self.job = Tracks(videos_among(sources, key), place, policy)
         elif output_format not in FORMATS:
             choices = ", ".join(FORMATS)
-            raise VeilcapError(f"--format {output_format}: choose one of {choices}, xmp, vtt")
+            raise VeilcapError(
+                f"--format {output_format}: there is no such format. Choose {choices}, xmp or vtt."
+            )
         elif place is None:
             self.job = CaptionStream(sources, sys.stdout, policy)
         else:
@@ -149,11 +151,20 @@ class CaptionJob:
         """`ray` is a cluster's address, and `attention` a folder to draw in."""
         config = replace(config, pipeline=replace(config.pipeline, videos=self._videos))
         if config.ocr and self.format == "xmp":
-            raise VeilcapError("--ocr: a sidecar has no place for that text. Use --format jsonl.")
+            raise VeilcapError(
+                "A sidecar has no place for the text that --ocr reads. "
+                "Leave out --ocr, or use --format jsonl."
+            )
         if self.format == "vtt" and (config.ocr or config.vocabulary or attention):
-            raise VeilcapError("--format vtt: holds no --ocr, --keywords or --attention")
+            raise VeilcapError(
+                "--format vtt writes only captions. "
+                "Leave out --ocr, --keywords, --vocabulary and --attention."
+            )
         if self.format == "vtt" and config.is_experiment:
-            raise VeilcapError("--format vtt: needs a model that reads photos")
+            raise VeilcapError(
+                "--format vtt cannot be used in experiments that encrypt, mask or damage the "
+                "inputs, or with a model that reads ciphertexts. Use --format jsonl."
+            )
         if config.is_experiment:
             config.reader()  # refuses a key that does not suit the model
         further = [OwnWordsStep()] if self.format == "xmp" else []

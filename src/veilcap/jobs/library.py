@@ -65,9 +65,15 @@ def build_index(
     if ray:
         require_ray()
     if vocabulary and not keywords:
-        raise VeilcapError("--vocabulary gives keywords, and --no-keywords none. Pick one.")
+        raise VeilcapError(
+            "--vocabulary lists keywords to choose from, but --no-keywords turns keywords off. "
+            "Leave out one of the two."
+        )
     if not isinstance(path := locate(output), Path):
-        raise VeilcapError(f"{path}: an index is a file on this machine. Copy it when it is done.")
+        raise VeilcapError(
+            f"{path}: an index cannot be written to a URL. "
+            "Give -o a file on this machine, and upload that afterwards."
+        )
     given, erased = as_list(inputs), [os.fspath(target) for target in as_list(forget)]
     listing = as_path(files_from)
     needs_no_inputs = (prune or erased or vocabulary) and not (given or listing) and path.exists()

@@ -46,9 +46,15 @@ _METADATA_FIELDS = ("description", "title", "people", "place", "taken")
 def chosen_fields(include: Sequence[str], output_format: str) -> list[str]:
     """In the order of their columns."""
     if unknown := [field for field in include if field not in _METADATA_FIELDS]:
-        raise VeilcapError(f"--include {unknown[0]}: choose among {', '.join(_METADATA_FIELDS)}")
+        choices = ", ".join(_METADATA_FIELDS)
+        raise VeilcapError(
+            f"--include {unknown[0]}: there is no such field. Choose from {choices}."
+        )
     if include and output_format not in ("jsonl", "csv", "coco", "xmp"):
-        raise VeilcapError("--include: needs --format jsonl, csv, coco or xmp")
+        raise VeilcapError(
+            f"--format {output_format} has no place for the fields of --include. "
+            "Use --format jsonl, csv, coco or xmp."
+        )
     return [field for field in _METADATA_FIELDS if field in include]
 
 
@@ -60,7 +66,9 @@ def chosen_paths(
     given = {name: value for name, value in options.items() if value is not None}
     for name, value in given.items():
         if not str(value).strip():  # as from a shell's variable that was not set
-            raise VeilcapError(f"--{name}: is empty. Leave it out to publish every file.")
+            raise VeilcapError(
+                f"--{name} is empty. Give it a value, or leave it out to publish every file."
+            )
     if not given:
         return None
     with Index.open(index, key) as opened:
@@ -83,7 +91,10 @@ def _require_one_folder(folder: StrPath, hits: Sequence[Hit]) -> None:
         alike = (x for x in ancestors if folder_key(as_blob(f"{x}/")).endswith(folder_key(name)))
         meant.update(islice(alike, 1))
     if len(meant) > 1:
-        raise VeilcapError(f"--folder {folder}: could mean {some_names(sorted(meant))}. Give one.")
+        raise VeilcapError(
+            f"--folder {folder}: could mean {some_names(sorted(meant))}. "
+            "Give the whole name of the folder that you want to publish."
+        )
 
 
 def publish(
@@ -101,7 +112,9 @@ def publish(
     # A sidecar speaks of a whole file.
     rows = [row for row in rows if row.page == 1 or output_format != "xmp"]
     if vocabulary and output_format == "vtt":
-        raise VeilcapError("--format vtt: holds no --keywords")
+        raise VeilcapError(
+            "--format vtt writes only captions. Leave out --keywords and --vocabulary."
+        )
     ready = [row for row in rows if row.hit.caption is not None]
     keywords = keywords_by_content(database, vocabulary) if vocabulary else None
     with secret(key):
@@ -151,9 +164,14 @@ def _as_file(
 ) -> Report:
     if output_format not in FORMATS:
         choices = ", ".join(FORMATS)
-        raise VeilcapError(f"--format {output_format}: choose one of {choices}, xmp, vtt")
+        raise VeilcapError(
+            f"--format {output_format}: there is no such format. Choose {choices}, xmp or vtt."
+        )
     if policy.resume:
-        raise VeilcapError("--resume is for --format xmp or vtt. One file is always written whole.")
+        raise VeilcapError(
+            f"--format {output_format} always writes all the captions, so there is nothing to "
+            "resume. Leave out --resume."
+        )
     layout = format_for(
         output_format,
         (row.hit.file for row in rows),
@@ -209,7 +227,10 @@ def _as_sidecars(
         _refuse_offloaded(item.content)
         row, document = known[item.content], Document(item.name, item.content, key)
         if document.content_hash() != row.hit.content:
-            raise VeilcapError(f"{item.name}: has changed. Index it again.")
+            raise VeilcapError(
+                f"{item.name}: has changed since it was indexed, so its caption may not fit. "
+                "Run `veilcap index` again, and then publish with --resume."
+            )
         hit = row.hit
         caption = CaptionResult(hit.caption or "", None, hit.uncertain, edited=hit.edited)
         results = {

@@ -48,7 +48,7 @@ def publish_tracks(
             unfinished += 1
     if not (videos or unfinished):
         raise VeilcapError(
-            f"--format vtt: describes videos, and {database.path} has none captioned"
+            f"--format vtt describes only videos, and {database.path} has no video with captions."
         )
 
     def look_up(item: Item) -> Outcome:

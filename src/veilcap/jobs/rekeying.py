@@ -149,7 +149,7 @@ def _copy_all(
     """Returns the hashes of the files, by their paths."""
     hashes = {}
     is_remote = isinstance(writer.contents.folder, Url) or any(x.stored.remote for x in files)
-    with progress("Sealing again", len(files), "file") as bar:
+    with progress("Encrypting again", len(files), "file") as bar:
         for file, copied in prefetch(copy, files, _IN_TRANSIT * is_remote):
             try:
                 hashes[file.path], is_new = copied()

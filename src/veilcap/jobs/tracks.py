@@ -46,9 +46,9 @@ def videos_among(sources: Sequence[Source], key: CipherKey | None) -> list[Sourc
 
     if not (videos := list(filter(may_be_video, sources))):
         require_video("--format vtt")
-        raise VeilcapError("--format vtt: describes videos, and there is none among the inputs")
+        raise VeilcapError("--format vtt describes only videos, and none of the inputs is a video.")
     if photos := len(sources) - len(videos):
-        log.info(f"Passed over {counted(photos, 'photo')}, since vtt is for videos.")
+        log.info(f"Passed over {counted(photos, 'photo')}, since --format vtt is only for videos.")
     return videos
 
 
@@ -71,7 +71,10 @@ class Tracks(FilePerInput[Captioning]):
         if self.policy.overwrite:
             return False
         if not self.policy.resume:
-            raise VeilcapError(f"{task.output.name} exists already. Pass --resume to keep it.")
+            raise VeilcapError(
+                f"{task.output.name}: already exists. Pass --resume to keep it, or choose another "
+                "folder with -o."
+            )
         if (record := self._replaceable(work, task)) is None:
             return True
         if work.known:
@@ -87,7 +90,7 @@ class Tracks(FilePerInput[Captioning]):
         record = record_of(output.read(_LARGEST_BYTES))
         if record and set(record.get("corrections", ())) <= set(map(digest, work.corrections)):
             return record
-        log.info(f"{output.name}: holds a person's words, and stays as it is.")
+        log.info(f"{output.name}: was not replaced, since it holds text that a person wrote.")
         return None
 
     def _write(self, work: Captioning, pending: list[Task]) -> None:
@@ -123,7 +126,7 @@ class Tracks(FilePerInput[Captioning]):
     def _save(self, work: Captioning, outcomes: dict[int, Outcome], task: Task) -> bool:
         """False if the file that is there stays."""
         if (scan := outcomes[1].scan) is None:
-            raise VeilcapError("is no video, and --format vtt describes only those")
+            raise VeilcapError("is not a video, and --format vtt describes only videos")
         if any(x.content != at_page(scan.content_hash, page) for page, x in outcomes.items()):
             raise VeilcapError("changed while it was read. Try again with --resume.")
         captions = {page: outcome.caption for page, outcome in outcomes.items()}

@@ -97,7 +97,7 @@ def run(app: ASGIApp, listener: socket.socket, new_token: str | None = None) -> 
     if new_token:
         # Not logged: a program's log may be switched off, or be kept where others can read it.
         sys.stderr.write(
-            "This server holds a secret, so it made itself a token. Open the page with:\n"
+            "Open this link. Keep it to yourself, since its token lets anyone use the server:\n"
             f"  {url_of(listener)}/?token={new_token}\n"
         )
     log.info("Serving on %s", url_of(listener))

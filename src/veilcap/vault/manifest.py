@@ -122,7 +122,9 @@ class Manifest:
                 break
         is_locked = any(isinstance(error, WrongKeyError) for error in errors.values())
         if is_locked and not (logs or self._opens_an_object()):
-            raise WrongKeyError(f"{self.folder}: wrong key: the vault was not sealed for this key")
+            raise WrongKeyError(
+                f"{self.folder}: wrong key: the vault was not encrypted for this key"
+            )
         for name, error in errors.items():
             cause = str(error).removeprefix(f"{name}: ").removesuffix(".")
             self.faults[name] = f"this log is damaged ({cause}). {_REPAIR}. Then move it away"

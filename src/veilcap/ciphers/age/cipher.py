@@ -103,7 +103,7 @@ class Sealing(Conversion):
         if is_age(head) and not self.include_encrypted:
             raise VeilcapError(
                 f"{source.name}: is left out, since it is encrypted already. To give a vault "
-                "other recipients, use `veilcap vault rekey`. --include-encrypted seals "
+                "other recipients, use `veilcap vault rekey`. --include-encrypted encrypts "
                 "it a second time, and opening it then takes both keys."
             )
         return self.guess_bytes(source.length())

@@ -99,7 +99,7 @@ class _VaultSealing(Sealing):
         if not self.writer.is_whole(path):
             self.writer.add(source, path, expected=entry.sha256)
             self.repaired.add(source)
-            log.warning(f"{path}: was missing or damaged in the vault, and has been sealed again")
+            log.warning(f"{path}: was missing or damaged in the vault, and has been repaired")
         return True
 
 
