@@ -43,10 +43,12 @@ class Survey:
 
     @property
     def has_failures(self) -> bool:
+        """Whether no photo is usable, or some problem is not a harmless one."""
         problems = self.dataset.problems
         return not self.dataset.examples or any(p.kind not in _HARMLESS for p in problems)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the figures and every problem, as `veilcap data --json` prints them."""
         dataset = self.dataset
         return {
             "path": str(dataset.path),
@@ -69,6 +71,7 @@ class Survey:
         }
 
     def to_text(self) -> str:
+        """Return the summary that `veilcap data` prints."""
         dataset, facts = self.dataset, self.to_json()
         splits = (
             f"{split} {count:,}{' (seeded)' * (split in dataset.seeded)}"

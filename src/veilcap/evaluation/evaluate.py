@@ -29,6 +29,7 @@ class Evaluation:
     best_sentence: str | None  #: the caption of the control that gives all photos the same one
 
     def to_json(self, intervals: bool = False) -> dict[str, Any]:
+        """Return the scores, and those of any controls, as values that JSON can hold."""
         result = self.scores.to_json(intervals) | {"skipped": self.skipped}
         if self.controls:
             controls = {name: scores.to_json(intervals) for name, scores in self.controls.items()}

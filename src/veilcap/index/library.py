@@ -74,10 +74,12 @@ class Index:
     def open(
         cls, path: StrPath, key: GivenKey = None, *, encoder_data: StrPath | None = None
     ) -> Self:
+        """Open a file that `build_index` wrote, with its `key` if it is encrypted."""
         pipeline = InputPipeline.load(key)
         return cls(Database(Path(path), pipeline.key), pipeline, Embedder.bundled(encoder_data))
 
     def close(self) -> None:
+        """Close the index's file, as the end of a `with` block does."""
         self.database.close()
 
     def __enter__(self) -> Self:

@@ -41,6 +41,7 @@ class Rescued(NamedTuple):
 
     @property
     def may_lack_corrections(self) -> bool:
+        """Whether the damage may have lost some corrections."""
         # A correction is found by its picture's row or by its hashes. Version 1 kept it in the row.
         return not {"corrections", "earlier_corrections", "pictures"}.isdisjoint(self.damaged)
 

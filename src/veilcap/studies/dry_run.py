@@ -34,6 +34,7 @@ class StudyEstimate:
 
     @property
     def seconds(self) -> float:
+        """The estimated time of all the rows that are still to run."""
         return sum(row.seconds or 0 for row in self.rows)
 
 

@@ -32,6 +32,7 @@ class AgeKey:
 
     @classmethod
     def generate(cls, *, post_quantum: bool = False) -> Self:
+        """Make a new random key, which exists only in memory until you `save` it."""
         return cls([recipients.new_identity(post_quantum)])
 
     @classmethod

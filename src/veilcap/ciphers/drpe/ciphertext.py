@@ -88,11 +88,13 @@ class Ciphertext:
 
     @classmethod
     def load(cls, path: StrPath | Source) -> Self:
+        """Read a DRPE ciphertext from its file."""
         source = path if isinstance(path, Source) else Source(str(path), Path(path))
         _read_entry(source)  # refuses a wrong or oversized file before memory is spent on it
         return cls.from_bytes(source.read(), source.name)
 
     def to_bytes(self) -> bytes:
+        """Return the bytes that `save` would write."""
         field = np.ascontiguousarray(self.field, "<c8")
         tensors: dict[str, Any] = {"field": field}
         if self.regions is not None:
@@ -109,6 +111,7 @@ class Ciphertext:
         return safetensors.numpy.save(tensors, {_ENTRY: canonical_json(entry)})
 
     def save(self, path: StrPath, *, overwrite: bool = False) -> None:
+        """Write the ciphertext to a file, which must be new unless you pass `overwrite`."""
         write_atomic(Path(path), self.to_bytes(), overwrite=overwrite)
 
 

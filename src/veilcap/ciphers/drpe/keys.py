@@ -82,6 +82,7 @@ class Key:
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read a DRPE key from its file."""
         data = read_key_file(path, lambda head: is_key_file(head) or age.is_key_file(head))
         if not is_key_file(data[:HEAD_BYTES]):
             raise FormatError(
@@ -109,6 +110,7 @@ class Key:
 
     @property
     def transform(self) -> Transform:
+        """The optical transform that this key encrypts with."""
         return self._transform
 
     @property

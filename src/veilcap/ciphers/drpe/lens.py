@@ -41,6 +41,7 @@ class Lens:
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read a lens from a file that `save` or `veilcap lens` wrote."""
         try:
             with Path(path).open("rb") as file:  # may be a pipe, so no seeking
                 head = file.read(HEAD_BYTES)  # the whole header lies within these
@@ -90,6 +91,7 @@ class Lens:
 
     @property
     def transform(self) -> Transform:
+        """The optical transform of the ciphertexts that this lens opens."""
         return self._transform
 
     @property

@@ -35,11 +35,13 @@ class ResearchKey:
 
     @classmethod
     def generate(cls, cipher: str) -> Self:
+        """Make a new random key for the built-in cipher or plug-in of that name."""
         find_functions(cipher)
         return cls(cipher)
 
     @classmethod
     def load(cls, path: StrPath) -> Self:
+        """Read a research cipher's key from its file."""
         return cls.parse(read_key_file(path, is_key_file), str(path))
 
     @classmethod
@@ -56,11 +58,13 @@ class ResearchKey:
         raise FormatError(f"{name}: the key has been altered or damaged")
 
     def save(self, path: StrPath) -> None:
+        """Write the key to a new file that only you can read."""
         fields = {"format": _FORMAT, "version": VERSION, "cipher": self.cipher, "id": self.id}
         write_key_file(Path(path), _NOTICE + tomli_w.dumps(fields | {"secret": self.secret.hex()}))
 
     @property
     def id(self) -> str:
+        """A public name for the key, which does not give its secret away."""
         return self.secret_for("veilcap key id")[:16].hex()
 
     @property
@@ -77,9 +81,11 @@ class ResearchKey:
         return replace(self, secret=self.secret[:-1] + bytes([self.secret[-1] ^ 1]))
 
     def encrypt(self, pixels: NDArray[Any]) -> Any:
+        """Encrypt a picture's pixels, and return the cipher's array."""
         return self._call("encrypt", find_functions(self.cipher).encrypt, pixels)
 
     def decrypt(self, array: NDArray[Any]) -> Any:
+        """Turn an array that `encrypt` returned back into the picture's pixels."""
         if self.attack:
             return self.attack(array)
         return self._call("decrypt", find_functions(self.cipher).decrypt, array)
