@@ -64,7 +64,7 @@ def test_known_photos_may_be_some_of_the_vault_and_recompressed(vault, opens, tm
     Image.open(tmp_path / "plain" / "2.png").save(tmp_path / "known" / "2.png.jpg", quality=90)
     assert opens(veilcap.learn_lens(folder, plain=tmp_path / "known"))
     (tmp_path / "known" / "2.png.jpg").rename(tmp_path / "known" / "other.jpg")
-    with pytest.raises(VeilcapError, match="photo of none"):
+    with pytest.raises(VeilcapError, match="no photo in it has the name"):
         veilcap.learn_lens(folder, plain=tmp_path / "known")
 
 

@@ -188,7 +188,7 @@ def test_a_vault_in_a_bucket_is_never_asked_for_a_name(
     assert len(cli("vault", "list", vault, *key).out.splitlines()) == len(photos) + 1
     assert requests.total() <= 7
     requests.clear()
-    assert caption(f"{vault}/asylum", *key).out == caption("photos").out
+    assert caption(f"{vault}/asylum", *key, "--no-videos").out == caption("photos").out
     assert requests.total() <= len(photos) + 8
     assert cli("vault", "move", vault, "asylum/clip.mp4", "clip.mp4", *key).code == 0
     assert cli("vault", "verify", vault, *key, "--against", "photos").code == 0

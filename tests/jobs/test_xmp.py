@@ -331,7 +331,7 @@ def test_resuming_brings_in_what_another_sidecar_has_gained(xmp, said):
     write("photos/a.png", f"{KEYWORDS}=quay")
     xmp("photos")
     write("photos/a.xmp", f"{DESCRIPTION}=Mine", f"{RATING}=5", f"{KEYWORDS}=boat")
-    assert xmp("photos", "--resume").out == "Wrote 1 sidecar; 5 already done\n"
+    assert xmp("photos", "--resume", "--no-videos").out == "Wrote 1 sidecar; 5 already done\n"
     [found] = tags("photos/a.png.xmp")
     assert (found[ALT], found[DESCRIPTION], found[RATING]) == (said["a.png"], "Mine", 5)
     assert found[KEYWORDS] == ["boat", "quay"]

@@ -75,11 +75,11 @@ class Valve:
         self.open, self.reached, self.batches = threading.Event(), threading.Event(), []
         self.open.set()
 
-    def __call__(self, encoded, settings):
+    def __call__(self, encoded, *options):
         self.reached.set()
         assert self.open.wait(PATIENCE)
         self.batches.append(len(encoded.pooled))
-        return self._decoder(encoded, settings)
+        return self._decoder(encoded, *options)
 
 
 class Server:
