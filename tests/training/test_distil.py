@@ -152,7 +152,7 @@ def test_an_unreadable_photo_is_named(distil):
         ({"teacher": None}, "go together"),
         ({"photos": ()}, "go together"),
         ({"teacher": None, "photos": ()}, "Give captioned photos"),
-        ({"photos": "photos/dev-0.png"}, "Training needs 3"),
+        ({"photos": "photos/dev-0.png"}, "Training needs at least 3"),
         ({"output": "photos"}, "is not a run"),
         ({"labels": "photos/../bad.jsonl"}, r"bad.jsonl, line 1: caption"),
     ],
