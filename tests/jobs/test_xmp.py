@@ -329,7 +329,7 @@ def test_no_models_caption_replaces_a_published_correction(cli, xmp, photo_run):
 def test_resuming_brings_in_what_another_sidecar_has_gained(xmp, said):
     Path("photos/a.MOV").touch()
     write("photos/a.png", f"{KEYWORDS}=quay")
-    xmp("photos")
+    xmp("photos", "--no-videos")
     write("photos/a.xmp", f"{DESCRIPTION}=Mine", f"{RATING}=5", f"{KEYWORDS}=boat")
     assert xmp("photos", "--resume", "--no-videos").out == "Wrote 1 sidecar; 5 already done\n"
     [found] = tags("photos/a.png.xmp")

@@ -108,7 +108,7 @@ def merging(tiny_default):
     layers = TOWER["num_hidden_layers"]
     changes = {
         "merging": Merging(everyday=[0.9] * layers, with_print=[0.95] * layers),
-        **{name: getattr(newest, name) for name in ("rules", "rivals_within", "batches_at_once")},
+        **{name: getattr(newest, name) for name in ("rules", "rivals_within")},
     }
     return replace(tiny_default, spec=tiny_default.spec.model_copy(update=changes))
 

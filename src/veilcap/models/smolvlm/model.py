@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import threading
 import tomllib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -31,7 +30,7 @@ _MOST_RERANKED = 4  # candidates for each photo
 _SUBJECTS_KEPT = 2048  # with their embeddings, since many photos are of the same few things
 # The hash of a released model's settings → the identity that indexes and saved progress know it
 # by. The two differ once a setting is renamed or added, which changes no caption.
-_RELEASED = {"b384a5767400edb63211c087b45b9317": "e3f6418fcaefc8c36de67052d830bf7f"}
+_RELEASED = {"05f96c3b5dba34ca704c90d2f06cc0dc": "e3f6418fcaefc8c36de67052d830bf7f"}
 
 
 @dataclass(frozen=True)
@@ -104,7 +103,7 @@ class SmolVlmEngine(Engine):
         self._prefix = self._encode(spec.before_picture)
 
         self.networks: Networks
-        if is_onnx := runtime.backend != "torch":
+        if runtime.backend != "torch":
             self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
         else:
             from veilcap.models.smolvlm.torch_networks import TorchNetworks
@@ -122,12 +121,6 @@ class SmolVlmEngine(Engine):
             self._quoter = Quoter(spec, spec.quoting, self._wording.pieces, self._embed_looks)
         self._embed_subject = lru_cache(_SUBJECTS_KEPT)(lambda x: self.reranker.embed_texts([x]))
 
-        # A network that uses every core takes turns with another batch's embedding too.
-        self._at_once = min(spec.batches_at_once, hardware.cores()) if is_onnx else 1
-        self._turn = (
-            self.reranker.lock if self._at_once == 1 else threading.Semaphore(self._at_once)
-        )
-
     @property
     def embedder(self) -> LoadedEmbedder:
         return self.reranker
@@ -135,10 +128,6 @@ class SmolVlmEngine(Engine):
     @property
     def batch_size(self) -> int:
         return 8 if self.runtime.device == "cpu" else 32
-
-    @property
-    def workers(self) -> int:
-        return max(self._at_once, super().workers)
 
     def describe(
         self,
@@ -149,7 +138,8 @@ class SmolVlmEngine(Engine):
     ) -> list[Answer]:
         photos = [np.asarray(picture, np.uint8) for picture in pictures]
         answers = {}
-        with self._turn:
+        # Each network uses every core, so another batch's embedding waits for its turn too.
+        with self.reranker.lock:
             if embeddings is None:
                 embeddings = self.reranker.embed_images(photos)
             kinds, cosines = self._classify(embeddings)

@@ -60,7 +60,7 @@ class Networks(Protocol):
 
 
 class OnnxNetworks:
-    """Callers share the cores, so memory does not grow with their number."""
+    """Each operation uses every core, so memory does not grow with their number."""
 
     def __init__(self, spec: Spec, prefix: list[int], precision: str, data: Path | None) -> None:
         self._spec = spec
@@ -68,8 +68,6 @@ class OnnxNetworks:
         self._prefix = cached_array(
             "start of the prompt", [spec.generator.files, prefix], partial(self._prefill, prefix)
         )
-        # Each caller computes on its own thread too.
-        threads = max(hardware.cores() - spec.batches_at_once + 1, 1)
         self._vision, self._language = (
             open_built_graph(
                 f"merging {part} model" if spec.merging and part == "vision" else f"{part} model",
@@ -77,7 +75,7 @@ class OnnxNetworks:
                 self._find_file,
                 partial(self._build, part),
                 precision,
-                threads,
+                hardware.cores(),
             )
             for part in ("vision", "language")
         )

@@ -75,9 +75,6 @@ class Spec(Settings):
     rope_theta: float
     text_epsilon: float
     merging: Merging | None = None
-    # Batches that run at once on a CPU. That is faster than dividing each small operation among
-    # all the cores, but leaves some idle for a single photo.
-    batches_at_once: int = 1
 
     before_picture: str
     after_picture: str
