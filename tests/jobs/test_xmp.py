@@ -335,4 +335,4 @@ def test_resuming_brings_in_what_another_sidecar_has_gained(xmp, said):
     [found] = tags("photos/a.png.xmp")
     assert (found[ALT], found[DESCRIPTION], found[RATING]) == (said["a.png"], "Mine", 5)
     assert found[KEYWORDS] == ["boat", "quay"]
-    assert xmp("photos", "--resume").out == "Wrote 0 sidecars; 6 already done\n"
+    assert xmp("photos", "--resume", "--no-videos").out == "Wrote 0 sidecars; 6 already done\n"
