@@ -21,8 +21,8 @@ if __name__ == "__main__":
             axes.scatter(*point, color="#0b6b63")
             lift = -14 if index % 2 else 7  # so that neighbours' names do not meet
             axes.annotate(name, point, (0, lift), textcoords="offset points", ha="center")
-        axes.set(title=title, xscale="log", xlim=(0.3, 200), ylim=(0, (115, 12)[column]))
+        axes.set(title=title, xscale="log", xlim=(1, 400), ylim=(0, (115, 12)[column]))
         axes.set_xticks([1, 10, 100], ["1", "10", "100"])
-        axes.set_xlabel("Photos a second, on two cores with AVX2")
+        axes.set_xlabel("Photos a second, on two cores with VNNI")
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(ROOT / "docs" / "images" / "models.png", dpi=110)
