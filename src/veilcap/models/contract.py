@@ -21,6 +21,11 @@ Floats = NDArray[np.float32]
 PROMPT = "Describe this image in one short sentence."  # for a chat model, if the user gives none
 
 
+def unit(rows: Floats) -> Floats:
+    """Each embedding at length 1, so that their products are cosines."""
+    return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True), np.float32)
+
+
 class AttentionMaps(NamedTuple):
     words: list[str]
     weights: Floats  # (words, cells) of a square grid

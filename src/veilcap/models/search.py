@@ -109,10 +109,10 @@ def candidates(
 
         # Drop the photos that are done.
         leader = scores.max(1)
-        is_ahead = leader / (words + 1) ** penalty > best_rank
+        leader_rank = leader / (words + 1) ** penalty
+        is_ahead = leader_rank > best_rank
         may_win = leader / (settings.max_words + 1) ** penalty > best_rank
-        is_near = leader / (words + 1) ** penalty > best_rank - within
-        needs_more = (ended < at_least) & is_near
+        needs_more = (ended < at_least) & (leader_rank > best_rank - within)
         goes_on = is_ahead | (may_win & (ended < beam)) | needs_more
         goes_on &= words < settings.max_words
         for row in np.flatnonzero(~goes_on & (best_rank == -np.inf)):

@@ -10,8 +10,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from veilcap.models.contract import Floats
-from veilcap.models.keywords.embeddings import unit
+from veilcap.models.contract import Floats, unit
 from veilcap.models.keywords.terms import Term
 
 MAX_KEYWORDS = 10

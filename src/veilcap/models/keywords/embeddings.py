@@ -13,7 +13,7 @@ import numpy as np
 from veilcap.base.files import cache_folder, write_atomic
 from veilcap.base.progress import progress
 from veilcap.base.sealing import InvalidTag, Sealer
-from veilcap.models.contract import Floats
+from veilcap.models.contract import Floats, unit
 from veilcap.models.keywords.terms import built_in_terms
 
 if TYPE_CHECKING:  # the light client has no models
@@ -61,10 +61,6 @@ def embed_terms(
             found.update(zip(group, rows, strict=True))
             bar.update(len(group))
     return unit(np.array([found[text] for text in texts]))
-
-
-def unit(rows: Floats) -> Floats:
-    return np.asarray(rows / np.linalg.norm(rows, axis=-1, keepdims=True), np.float32)
 
 
 class _CacheEntry:

@@ -15,7 +15,7 @@ from veilcap.base.files import StrPath
 from veilcap.media.decoding import Pixels, as_pixels, as_planes
 from veilcap.models.backends.graphs import prepared
 from veilcap.models.backends.runtime import Runtime
-from veilcap.models.contract import Floats
+from veilcap.models.contract import Floats, unit
 from veilcap.models.hub import ENCODER_FILE
 from veilcap.models.search import Indices
 from veilcap.models.siglip.onnx_towers import OnnxTowers
@@ -87,12 +87,12 @@ class LoadedEmbedder:
         """(pictures, width), for one or more pictures of any size."""
         pixels = as_batch(pictures, self._spec.size)
         with self.lock:
-            return _unit(self._image_tower(pixels))
+            return unit(self._image_tower(pixels))
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         """(texts, width), for one or more texts. A long text is cut."""
         with self.lock:
-            return _unit(self._text_tower(self._tokenize(texts)))
+            return unit(self._text_tower(self._tokenize(texts)))
 
     def prepare(self, *, images: bool = True, texts: bool = True) -> None:
         """Load towers now, so that their first use need not wait."""
@@ -138,10 +138,6 @@ class LoadedEmbedder:
 def as_batch(pictures: Sequence[Pixels], size: int) -> Floats:
     """(photos, 3, size, size) in -1 to 1."""
     return np.stack([as_planes(as_pixels(picture, size)) * 2 - 1 for picture in pictures])
-
-
-def _unit(rows: Floats) -> Floats:
-    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True), np.float32)
 
 
 @contextmanager

@@ -103,12 +103,12 @@ class SmolVlmEngine(Engine):
         self._prefix = self._encode(spec.before_picture)
 
         self.networks: Networks
-        if runtime.backend != "torch":
-            self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
-        else:
+        if runtime.backend == "torch":
             from veilcap.models.smolvlm.torch_networks import TorchNetworks
 
             self.networks = TorchNetworks(spec, self._prefix, runtime, data)
+        else:
+            self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
 
         # Its image tower is loaded only if a caller brings no embeddings.
         self.reranker = LoadedEmbedder(model.embedder, runtime)
