@@ -10,7 +10,8 @@ from veilcap.base.errors import FormatError
 class Settings(BaseModel):
     """Frozen and checked. An unknown key is an error, since it is usually a misspelling."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    # A validator is built when it is first used, since a command uses few of those it imports.
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def parse(cls, values: Any, origin: object, table: str | None = None) -> Self:

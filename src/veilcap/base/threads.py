@@ -40,6 +40,12 @@ def prefetch(
     pool.shutdown(wait=False)  # the last calls may be yet to come
 
 
+def side_by_side(*calls: Callable[[], object]) -> None:
+    """Make each call on a thread of its own, and wait for all. The first one's error wins."""
+    for _, finish in prefetch(lambda call: call(), calls, len(calls)):
+        finish()
+
+
 def chunks(tasks: Iterable[Task], size: int) -> Iterator[list[Task]]:
     remaining = iter(tasks)
     while chunk := list(islice(remaining, size)):

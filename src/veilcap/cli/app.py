@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import sys
 import warnings
 from typing import Annotated, TextIO
@@ -103,6 +104,8 @@ def run(program: typer.Typer, args: list[str] | None, name: str) -> None:
     """Exit 0: all done. 1: some inputs failed, and the rest are done. 2: nothing could be done."""
     forbid_core_dumps()
     atexit.register(gc.freeze)  # or Python would walk every module's objects as it ends
+    # Looking for plugins reads every installed package's metadata, and they would see our data.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Windows would give a file or a pipe its ANSI code page, which lacks most letters.
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"

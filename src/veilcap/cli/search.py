@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from veilcap.base.garbage import collector_paused
 from veilcap.cli.library import (
     After,
     Before,
@@ -69,7 +70,8 @@ def search(
     encoder_data: EncoderData = None,
 ) -> None:
     """Find files by what they show, by their text or metadata, or by date and folder."""
-    from veilcap.index.library import Index, note_undated
+    with collector_paused():  # importing is half of a search's time
+        from veilcap.index.library import Index, note_undated
 
     require_text_or_jsonl(output_format)
     words = " ".join(query or ())

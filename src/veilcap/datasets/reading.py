@@ -1,12 +1,11 @@
 """From a folder or a caption file to a `Dataset`."""
 
-import gc
 import logging
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
+from veilcap.base.garbage import collector_paused
 from veilcap.ciphers.contract import CipherKey
 from veilcap.datasets.dataset import Dataset, Example, Kind, Problem, Split, summarise
 from veilcap.datasets.discovery import Found, discover_file, discover_folder
@@ -57,19 +56,7 @@ def read_dataset(
     return dataset
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """It would walk every caption read so far, again and again, and find no garbage."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-@_collector_paused()
+@collector_paused()
 def gather(
     path: StrPath,
     images: StrPath | None,

@@ -6,13 +6,14 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath
+from veilcap.base.threads import side_by_side
 from veilcap.index.corrections import ConflictError as ConflictError
 from veilcap.index.corrections import Corrected, Corrections, Version
 from veilcap.index.database import Database
@@ -29,7 +30,7 @@ from veilcap.index.looks import Looks, with_rivals
 from veilcap.index.originals import Originals
 from veilcap.index.query import Kind, Term, as_name, parse, without_lead_in
 from veilcap.index.ranking import NO_COSINES, Ranked, Ranking, each_once
-from veilcap.index.vectors import Floats, Vectors, unpack
+from veilcap.index.vectors import Floats, Vectors, product_session, unpack
 from veilcap.index.word_search import WordSearch
 from veilcap.media.decoding import Within, encode_picture
 from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder
@@ -270,8 +271,15 @@ class Index:
         return embedding
 
     def _embedding_of_text(self, text: str) -> Floats:
-        embedding: Floats = self._loaded().embed_texts([text])[0]
+        embedding: Floats = self._text_embedder.embed_texts([text])[0]
         return embedding
+
+    @cached_property
+    def _text_embedder(self) -> LoadedEmbedder:
+        """The rest of what a first search needs is loaded while the model is."""
+        embedder = self._loaded()
+        side_by_side(partial(embedder.prepare, images=False), product_session, self._looks.prepare)
+        return embedder
 
     def _condition(self, only: Filter) -> tuple[str, list[object]]:
         with self.database.reading() as connection:

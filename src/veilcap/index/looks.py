@@ -29,6 +29,11 @@ class Looks:
     def __init__(self, database: Database, embedder: Embedder) -> None:
         self._database, self._embedder = database, embedder
 
+    def prepare(self) -> None:
+        """Load now what a search would wait for."""
+        if self._name_weights is not None:
+            _ = self._keywords
+
     def least_cosine(self, cosines: Cosines, fits: float) -> float:
         """That a hit by meaning needs: about `fits`, or infinity if none is to be listed."""
         if self._name_weights is None:

@@ -12,6 +12,7 @@ import numpy as np
 
 from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import StrPath
+from veilcap.base.threads import side_by_side
 from veilcap.media.decoding import Pixels, as_pixels, as_planes
 from veilcap.models.backends.graphs import prepared
 from veilcap.models.backends.runtime import Runtime
@@ -100,7 +101,7 @@ class LoadedEmbedder:
             if images:
                 _ = self._image_tower
             if texts:
-                _ = self._text_tower, self._tokenizer
+                side_by_side(lambda: self._text_tower, lambda: self._tokenizer)
 
     def _tokenize(self, texts: Sequence[str]) -> Indices:
         # It was trained on lower case, padded to the full length.
