@@ -1,8 +1,10 @@
 import random
+import re
 from contextlib import suppress
 from fractions import Fraction
 
 import av
+import numpy as np
 import pytest
 from clips import (
     BLACK,
@@ -19,7 +21,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from veilcap.base.errors import FatalError, FormatError
 from veilcap.media.decoding import to_pixels
-from veilcap.media.video import Video, choosing, is_video, track
+from veilcap.media.video import Video, choosing, endings, is_video, track
 from veilcap.media.video.outline import Outline
 from veilcap.storage.sources import DecodedSource, Source
 
@@ -208,9 +210,69 @@ def test_a_video_that_lacks_only_its_last_bytes_says_so_too(tmp_path, name):
     assert "is cut short" in video_of(path).scan().damage
 
 
-def test_a_recording_that_states_no_size_is_not_called_cut(tmp_path):
-    path = write_clip(tmp_path / "a.mkv", scenes(1), muxer={"live": "1"})
-    assert video_of(path).scan().damage is None
+class Pipe:
+    """Nothing can be written into it afterwards, so a video in it states no length."""
+
+    def __init__(self):
+        self.data = b""
+
+    def write(self, data):
+        self.data += data
+
+
+def live_recording(format, codec="libx264", sound_codec="aac", **muxer):
+    with av.open(pipe := Pipe(), "w", format, options=muxer) as container:
+        picture = container.add_stream(codec, 25, {"g": "10"}, width=SIZE[0], height=SIZE[1])
+        sound = container.add_stream(sound_codec, 44100, layout="mono")
+        noise = np.random.default_rng(0).random((1, 1764), np.float32)
+        for number, image in enumerate(scenes(0.6, 0.6)):
+            frame = av.VideoFrame.from_image(image)
+            samples = av.AudioFrame.from_ndarray(noise, "fltp", "mono")
+            frame.pts, samples.pts, samples.sample_rate = number, number * 1764, 44100
+            container.mux(picture.encode(frame) + sound.encode(samples))
+        container.mux(picture.encode() + sound.encode())
+    return pipe.data
+
+
+def browser_recording():
+    """Browsers state no size for a cluster either. All ones mean that it is unknown."""
+
+    def unknown(match):
+        width = len(match[2])
+        return match[1] + (2 ** (7 * width + 1) - 1).to_bytes(width)
+
+    cluster = rb"(?s)(\x1f\x43\xb6\x75)([\x80-\xff]|[\x40-\x7f].|[\x20-\x3f]..)"
+    data, count = re.subn(cluster, unknown, live_recording("matroska", live="1"))
+    assert count > 1
+    return data
+
+
+LIVE_RECORDINGS = {
+    "Matroska": lambda: live_recording("matroska", live="1"),
+    "a browser's Matroska": browser_recording,
+    "MP4": lambda: live_recording("mp4", movflags="frag_keyframe+empty_moov"),
+    "FLV": lambda: live_recording("flv"),
+    "MPEG-1": lambda: live_recording("mpeg", "mpeg1video", "mp2"),
+    "MPEG-2": lambda: live_recording("vob", "mpeg2video", "mp2"),
+}
+
+
+def damage_of(data):
+    return Video(Source.holding("a", data)).scan().damage
+
+
+@pytest.mark.parametrize("kind", LIVE_RECORDINGS)
+@pytest.mark.parametrize("piece_bytes", [2**11, 2**18])
+def test_a_live_recording_is_called_cut_only_if_it_is(kind, piece_bytes, monkeypatch):
+    monkeypatch.setattr(endings, "_PIECE_BYTES", piece_bytes)
+    whole = LIVE_RECORDINGS[kind]()
+    assert damage_of(whole) is None
+    for length in (len(whole) * 2 // 3, len(whole) * 9 // 10, len(whole) - 1):
+        assert "is cut short" in damage_of(whole[:length])
+
+
+def test_a_whole_avi_file_from_a_pipe_is_not_called_cut():
+    assert damage_of(live_recording("avi", "mpeg4", "mp2")) is None
 
 
 def box(kind, content):

@@ -14,7 +14,8 @@ from av.video.frame import PictureType
 from av.video.stream import VideoStream
 
 from veilcap.base.errors import FormatError, VeilcapError
-from veilcap.media.video.containers import container_of, is_cut_off
+from veilcap.media.video.containers import container_of
+from veilcap.media.video.endings import is_cut_off
 from veilcap.storage.sources import HEAD_BYTES, Source
 from veilcap.storage.streams import open_ranges
 
@@ -25,6 +26,7 @@ THREADS = min(os.cpu_count() or 1, 4)  # each holds frames of its own, and other
 _PIECE_BYTES, _REMOTE_PIECE_BYTES = 2**19, 2**22
 _HEADER_PIECE_BYTES = 2**16
 _MOST_MISSING = 1.0  # seconds by which a whole track may fall short of its stated length
+_UNKNOWN_AVI_FRAMES = 2**30  # what FFmpeg states when it writes to a pipe
 
 
 class _Bytes:
@@ -132,7 +134,8 @@ class Track:
     def stated_end(self) -> float | None:
         """Where the header says that the picture ends."""
         if self._container.format.name == "avi":  # FFmpeg scales a cut one's duration down
-            return self.seconds(self.stream.frames)
+            frames = self.stream.frames
+            return self.seconds(frames) if frames < _UNKNOWN_AVI_FRAMES else None
         if self.stream.duration:
             return self.seconds((self.stream.start_time or 0) + self.stream.duration)
         # Matroska states the whole file's length, and the sound may last longer than the picture.
@@ -204,7 +207,7 @@ class Track:
         stated = self.stated_end
         if stated and self.reached < stated - _MOST_MISSING:
             return f"is cut short: it ends after {self.reached:.1f} of its {stated:.1f} seconds"
-        if self._ends_in_fault or is_cut_off(self._source.read(HEAD_BYTES), self._source.length()):
+        if self._ends_in_fault or is_cut_off(self._source):
             return f"is cut short or damaged after {self.reached:.1f} seconds"
         return "is damaged in places" if self.has_faults else None
 
