@@ -222,6 +222,53 @@ def test_a_name_matches_only_as_it_is(index, correct, found, monkeypatch):
         assert (files(opened.search("brown dog")), opened.search("Bob Brown")) == (["b.png"], [])
 
 
+def test_a_word_finds_its_own_forms_and_no_other_words(opened):
+    def finds(typed, written):
+        set_text(opened, "a.png", f"First line\n{written}")
+        return (written, "words") in [(x.snippet, x.matched) for x in opened.search(typed)]
+
+    forms = "run running, dogs Dog, BOXES box, city cities, carried carries, hoped hoping"
+    forms += ", visit visited, travel travelling, t-shirt T-shirts, hike Hiking, lodgings Lodging"
+    for one, other in map(str.split, forms.split(", ")):
+        assert finds(one, other), (one, other)
+        assert finds(other, one), (other, one)
+    unrelated = "universe university, animal animation, organ organization, new news, car caring"
+    unrelated += ", general generation, even evening, hop hoping, man Manning, brown Browning"
+    for one, other in map(str.split, unrelated.split(", ")):
+        assert not finds(one, other), (one, other)
+        assert not finds(other, one), (other, one)
+    for written in ("Peyton MANNING", "Manning, Anna", "by Dr. Manning's wife"):
+        assert not finds("man", written), written
+        assert finds("manning", written), written
+    assert finds("man", "Manning is manning the desk")
+    set_text(opened, "a.png", "Manning\nis a man")
+    assert [x.snippet for x in opened.search("man") if x.file == "a.png"] == ["is a man"]
+
+
+def test_a_word_does_not_find_a_name_that_looks_like_its_form(index, correct, found):
+    packet = Packet(b"", "")
+    packet.put({PEOPLE.key: new_property(PEOPLE, ["Anna Woods", "Rose Quist"])})
+    Path("photos/a.xmp").write_bytes(packet.to_bytes())
+    Path("photos/trip/c.png").rename("photos/bob_manning.png")
+    index()
+    correct({"a.png": "Anna Woods at home", "b.png": "A man with a rose in the woods"})
+    for query in ("wood", "roses", "man"):
+        assert found(query) == ["b.png"], query
+    assert sorted(found("woods")) == ["a.png", "b.png"]
+    assert found("manning") == ["bob_manning.png"]
+
+
+def test_a_few_letters_beside_a_number_must_be_there_too(opened):
+    set_text(opened, "a.png", "INV-4821\n500 ml")
+    set_text(opened, "b.png", "PO4821")
+    for query in ("po 4821", "PO 4821", "Po #4821", "po-4821", "order po 4821"):
+        assert files(opened.search(query)) == ["b.png"], query
+    for query in ("rma 4821", "500 mg"):
+        assert opened.search(query) == [], query
+    for query in ("invoice 4821", "invoice no. 4821", "ref 4821"):
+        assert sorted(files(opened.search(query))) == ["a.png", "b.png"], query
+
+
 def test_words_that_a_files_name_joins(index, found):
     shutil.copy("photos/a.png", "photos/TomQuist_MacDonald.png")
     index()

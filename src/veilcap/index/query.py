@@ -1,16 +1,19 @@
 """Reading a query. Quotation marks make a phrase, and all else is text, which FTS5 gets quoted."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from enum import Enum, auto
 from itertools import groupby
 from typing import NamedTuple
 
-from veilcap.index.spelling import closed_up, code_token, tokens
+from veilcap.index.inflections import may_be_name, other_forms
+from veilcap.index.spelling import closed_up, code_token, name_token, tokens
 
 _MOST_TERMS = 64
 _STOP_WORDS = {"a", "an", "and", "are", "at", "by", "for", "from"}
 _STOP_WORDS |= {"in", "is", "of", "on", "the", "to", "with"}
+_LONGEST_PREFIX = 3
+_LABELS_OF_ANY_CODE = {"id", "no", "nr", "num", "ref", "tel"}
 # The quotation marks of most languages. After a digit, a mark stands for inches and opens nothing.
 _QUOTES = '"\u201c\u201d\u201e\u00ab\u00bb\u300c\u300d\uff02'
 _PHRASE = re.compile(rf"(?<![0-9])[{_QUOTES}]([^{_QUOTES}]*)[{_QUOTES}]")
@@ -37,22 +40,32 @@ class Term(NamedTuple):
     kind: Kind
     spellings: tuple[str, ...]  # runs of tokens, of which a file must hold one
     misreadings: tuple[str, ...] = ()  # what OCR may have made of a code
+    forms: tuple[str, ...] = ()  # of a word, such as its plural
 
     @property
     def exact(self) -> str:
         """An expression for FTS5."""
-        return _any_of(self.spellings)
+        if not self.forms:
+            return _any_of(self.spellings)
+        # Only its very spelling finds a name: "wood" does not find a file that lists Anna Woods.
+        forms = " OR ".join(map(self._unless_name, self.forms))
+        return f"({_any_of(self.spellings)} OR (({forms}) NOT people: {_any_of(self.forms)}))"
 
     @property
     def forgiving(self) -> str:
+        if not self.misreadings:
+            return self.exact
         return _any_of(self.spellings + self.misreadings)
 
-    @property
-    def is_literal(self) -> bool:
-        """Only a word has other forms. Manning is no form of "man", nor ABS-12 of AB-12."""
-        if self.kind is Kind.WORD:  # it may still be a family name that nothing has told apart
-            return self.text.istitle() and self.text.endswith("ing")
-        return any(map(str.isalpha, self.text))
+    def as_possible_name(self) -> "Term":
+        """Manning still finds the Mannings, but not "man" or "manned"."""
+        return self._replace(forms=tuple(x for x in self.forms if x.startswith(self.spellings)))
+
+    def _unless_name(self, form: str) -> str:
+        is_singular = f"{form}s" in self.spellings  # "lodgings" finds Lodging
+        if is_singular or not may_be_name(form):
+            return f'"{form}"'
+        return f'("{form}" NOT "{name_token(form)}")'
 
 
 def parse(query: str) -> list[Term]:
@@ -66,6 +79,22 @@ def parse(query: str) -> list[Term]:
     if not any(re.search(r"[^\W\d_]", term.text) for term in terms):  # 42 is no count of anything
         terms = [x._replace(kind=Kind.CODE) if x.kind is Kind.WORD else x for x in terms]
     return list(dict.fromkeys(terms))[:_MOST_TERMS]
+
+
+def identifying(terms: Sequence[Term]) -> list[Term]:
+    """Those that find a file by themselves, since "invoice 4821" may not call itself an invoice.
+
+    A few letters beside a number may be part of the code, so "po 4821" does not find INV-4821.
+    """
+    found = []
+    for place, term in enumerate(terms):
+        word = term.spellings[0]
+        is_beside_code = any(x.kind is Kind.CODE for x in terms[max(place - 1, 0) : place + 2])
+        may_be_prefix = len(word) <= _LONGEST_PREFIX and word.isascii() and word.isalpha()
+        is_part_of_code = is_beside_code and may_be_prefix and word not in _LABELS_OF_ANY_CODE
+        if term.kind is not Kind.WORD or is_part_of_code:
+            found.append(term)
+    return found
 
 
 def without_lead_in(query: str) -> str:
@@ -141,6 +170,8 @@ def _kind_of(word: str) -> Kind:
 
 
 def _term(text: str, kind: Kind) -> Term:
+    if kind is Kind.WORD:
+        return _word(text)
     spellings = _spellings(text)
     whole, misread = code_token(text, forgiving=False), code_token(text, forgiving=True)
     if kind is not Kind.CODE or whole is None or misread is None:
@@ -148,6 +179,15 @@ def _term(text: str, kind: Kind) -> Term:
     if len(whole) > 6:  # as 02079460958, which OCR may have joined to the word before
         spellings += (tokens(whole),)
     return Term(text, kind, (*spellings, whole), (misread,))
+
+
+def _word(text: str) -> Term:
+    spellings, forms = _spellings(text), []
+    for spelling in spellings:
+        *before, last = spelling.split()
+        forms += [" ".join([*before, form]) for form in other_forms(last)]
+    term = Term(text, Kind.WORD, spellings, forms=tuple(forms))
+    return term.as_possible_name() if text.istitle() and may_be_name(spellings[0]) else term
 
 
 def _any_of(phrases: Iterable[str]) -> str:

@@ -91,7 +91,7 @@ CREATE INDEX lineages_with_hash ON hashes (hash);
 -- A row for each row of `files`, whose rowid is `picture << 32 | number`. See words.py.
 CREATE VIRTUAL TABLE words USING fts5 (
     people, own, visible, model, name, paged, columnsize=0,
-    tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
+    tokenize = "unicode61 remove_diacritics 0 categories 'L* N* Co M*'"
 );
 
 CREATE TRIGGER file_is_dropped AFTER DELETE ON files

@@ -10,6 +10,7 @@ from anyascii import anyascii
 # Characters for private use, which `fold` removes from all text, mark the index's own tokens.
 BARRIER = "\ue000"  # no phrase reaches across it
 _WHOLE_CODE, _MISREAD_CODE = "\ue001", "\ue002"
+_NAME = "\ue004"
 
 # Accents, and the vowel points of Hebrew and Arabic. The vowel signs of other scripts are letters.
 _OPTIONAL_MARKS = re.compile(
@@ -33,6 +34,7 @@ _GROUPED = r"(?<!\d)(?<!\d[.,])[1-9]\d{0,2}(?:,\d\d(?=(?:,\d\d){0,5},\d{3})|[%s]
 _THOUSANDS = re.compile(_GROUPED % ",.'\u2019")
 _SPACED_THOUSANDS = re.compile(_GROUPED % " \u00a0\u202f")  # or two numbers side by side
 _CAMEL_CASE = re.compile(r"(?<=[a-z]{2})(?<!Mac)(?=[A-Z][a-z])")
+_WORD_IN_ING = re.compile(r"(?<![^\W\d_])[^\W\d_]{3,}ing(?![^\W\d_])", re.IGNORECASE)
 
 _GROUP = re.compile(r"[a-z0-9]+")
 # 12.50 is not 1250, and no part of a code.
@@ -117,6 +119,18 @@ def _digits_of(number: re.Match[str]) -> str:
     return re.sub(r"\D", "", number[0])
 
 
+def name_token(word: str) -> str:
+    """Says of a folded word that the file has it only as a name would be written."""
+    return word + _NAME
+
+
+def name_tokens(text: str) -> list[str]:
+    """For the words in -ing that always have a capital there: Manning may be no form of "man"."""
+    words = _WORD_IN_ING.findall(text)
+    in_small_letters = {fold(word) for word in words if word.islower()}
+    return [name_token(word) for word in sorted(set(map(fold, words)) - in_small_letters)]
+
+
 def code_token(text: str, forgiving: bool) -> str | None:
     """One token for a code, however it is grouped. If `forgiving`, O is 0, l is 1 and so on."""
     folded = fold(text)
@@ -151,5 +165,4 @@ def _runs(groups: list[str]) -> Iterator[str]:
 
 
 def _marked(code: str, forgiving: bool) -> str:
-    """The mark comes last, where it also keeps the stemmer off."""
     return code.translate(_OCR_SLIPS) + _MISREAD_CODE if forgiving else code + _WHOLE_CODE

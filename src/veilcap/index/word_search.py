@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.index.connections import Connection
-from veilcap.index.query import Kind, Term, as_name, as_phrase
-from veilcap.index.words import NUMBER_BITS, PAGED, Texts
+from veilcap.index.inflections import may_be_name
+from veilcap.index.query import Kind, Term, as_name, as_phrase, identifying
+from veilcap.index.spelling import name_token
+from veilcap.index.words import NUMBER_BITS, PAGED
 
 Keys = NDArray[np.int64]  # of rows of `words`
 NUMBER_MASK = 2**NUMBER_BITS - 1
@@ -46,9 +48,7 @@ class WordSearch:
         kinds = {term.kind for term in terms}
         if Kind.WORD not in kinds or kinds.isdisjoint({Kind.CODE, Kind.PHRASE}):
             return Matches(whole, gains)
-        # A code finds its file, even if that does not call itself an invoice.
-        needed = [term for term in terms if term.kind is not Kind.WORD]
-        part = np.setdiff1d(self.holders(needed), whole)
+        part = np.setdiff1d(self.holders(identifying(terms)), whole)
         part_gains = np.full(len(part), _EVERY_CODE)
         return Matches(np.concatenate([whole, part]), np.concatenate([gains, part_gains]))
 
@@ -58,10 +58,10 @@ class WordSearch:
             return np.zeros(0, np.int64)
         every_term = " AND ".join(term.forgiving for term in terms)
         if len(terms) == 1:
-            return self._find(every_term, terms)
+            return self._find(every_term)
         if all(term.kind is Kind.NAME for term in terms):  # Anna with a brown dog is not Anna Brown
             every_term = f"{_WRITTEN_OR_VISIBLE}: ({every_term}) OR model: ({every_term})"
-        found = self._find(every_term, terms)
+        found = self._find(every_term)
         return np.concatenate([found, np.array(self._spread_over_pages(terms), np.int64)])
 
     def rare_terms(self, terms: Sequence[Term]) -> dict[int, float]:
@@ -92,13 +92,22 @@ class WordSearch:
                     del rest[0]
                     continue
             name = as_name(term.text)
-            found.append(name if is_word and has_capital and self._is_listed(name) else term)
+            is_name = is_word and has_capital and self._is_listed(name)
+            found.append(name if is_name else self._narrowed(term))
         return found
 
     def _is_listed(self, name: Term) -> bool:
-        condition, values = _unstemmed([name], ["people"])
-        query = f"SELECT 1 FROM words WHERE words MATCH ? AND {condition} LIMIT 1"
-        return bool(self._connection.execute(query, [f"people: {name.exact}", *values]).fetchall())
+        return self._is_held(f"people: {name.exact}")
+
+    def _narrowed(self, term: Term) -> Term:
+        """Where a file has Manning, "manning" is taken to mean that, and not "man"."""
+        word = term.spellings[0]
+        if term.forms and may_be_name(word) and self._is_held(f'"{name_token(word)}"'):
+            return term.as_possible_name()
+        return term
+
+    def _is_held(self, expression: str) -> bool:
+        return len(self._find(expression, most=1)) > 0
 
     def _gains(self, terms: Sequence[Term], keys: Keys) -> NDArray[np.float64]:
         def matching(expression: str) -> NDArray[np.bool_]:
@@ -137,35 +146,15 @@ class WordSearch:
         return [best[x].key for x in sorted(documents or ()) if len(held[best[x]]) < len(terms)]
 
     def _pages_with(self, term: Term) -> list[_Page]:
-        condition, values = _unstemmed([term])
         query = (
             "SELECT substr(place, 1, 32), page, words.rowid FROM words "
             f"CROSS JOIN files ON number = words.rowid & {NUMBER_MASK} "
-            f"WHERE words MATCH ? AND {condition}"
+            "WHERE words MATCH ?"
         )
-        rows = self._connection.execute(query, [f'"{PAGED}" AND {term.forgiving}', *values])
+        rows = self._connection.execute(query, [f'"{PAGED}" AND {term.forgiving}'])
         return [_Page(*row) for row in rows]
 
-    def _find(self, expression: str, terms: Sequence[Term] = (), most: int = -1) -> Keys:
-        condition, values = _unstemmed(terms)
-        query = f"SELECT rowid FROM words WHERE words MATCH ? AND {condition} LIMIT ?"
-        rows = self._connection.execute(query, [expression, *values, most])
+    def _find(self, expression: str, most: int = -1) -> Keys:
+        query = "SELECT rowid FROM words WHERE words MATCH ? LIMIT ?"
+        rows = self._connection.execute(query, [expression, most])
         return np.array(rows.fetchall(), np.int64).reshape(-1)
-
-
-def _unstemmed(
-    terms: Sequence[Term], columns: Sequence[str] = Texts._fields
-) -> tuple[str, list[str]]:
-    """A condition that the literal terms are there as they are. FTS5 compares only their stems."""
-    joined = " || ' | ' || ".join(f"words.{column}" for column in columns)
-    text = f"' ' || {joined} || ' '"
-    for character in (10, 12):  # the ends of lines and of spellings
-        text = f"replace({text}, char({character}), ' ')"
-    text = f"replace(replace({text}, '  ', ' '), '  ', ' ')"  # of lines that have no word
-    conditions, values = ["1"], []
-    for term in terms:
-        if term.is_literal:
-            phrases = [f" {x} " for x in dict.fromkeys(term.spellings + term.misreadings)]
-            conditions.append(f"({' OR '.join([f'instr({text}, ?)'] * len(phrases))})")
-            values += phrases
-    return " AND ".join(conditions), values

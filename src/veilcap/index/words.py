@@ -16,6 +16,7 @@ from veilcap.index.spelling import (
     LINE_BREAK_HYPHENS,
     closed_up,
     code_tokens,
+    name_tokens,
     opened_up,
     tokens,
 )
@@ -115,7 +116,7 @@ def _update(connection: Connection, which: str, value: object) -> None:
 
 
 def _spelled(column: str, texts: list[str]) -> str:
-    """As it is written, then closed up if that differs, and then its codes."""
+    """As it is written, then closed up if that differs, and then its codes and names."""
     texts = ["\n".join(lines) for lines in map(_lines, texts) if lines]
     spellings = [_line_for_line(texts), _line_for_line(map(closed_up, texts))]
     if column == "name":
@@ -124,6 +125,11 @@ def _spelled(column: str, texts: list[str]) -> str:
     codes = [" ".join(code_tokens(line, forgiving=column == "visible")) for line in lines]
     if any(codes):
         spellings.append("\n".join(codes))
+    text = "\n".join(lines)
+    if column == "name":  # people write names in small letters there
+        text = opened_up(text).upper()
+    if names := name_tokens(text):
+        spellings.append(" ".join(names))
     return _NEXT_SPELLING.join(dict.fromkeys(spellings))
 
 
