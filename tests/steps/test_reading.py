@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
+import veilcap
 from veilcap.documents.document import Document
 from veilcap.media.ocr.boxes import TextBox
 from veilcap.media.ocr.networks import Networks, Reading
@@ -151,6 +152,15 @@ def test_a_pdf_gives_its_own_text_once(read, page):
 def test_text_that_is_drawn_sideways_keeps_its_order(page):
     data = pdf(f"0 0.4 -0.4 0 300 10 cm {typeset(LINES)}", page)
     assert [line.text for line in Document("a", data).part().opened.own_lines()] == LINES
+
+
+def test_an_index_without_ocr_holds_no_text_of_a_pdf(photo_run, as_default, tmp_path):
+    """People who keep documents' words out of an index rely on that."""
+    letter, path = tmp_path / "a.pdf", tmp_path / "x.db"
+    letter.write_bytes(pdf(typeset(LINES)))
+    for ocr in (False, True):
+        assert veilcap.build_index(letter, path, model=photo_run, ocr=ocr).written == 1
+        assert (b"marmalade" in path.read_bytes()) == ocr
 
 
 def test_a_pdf_gives_a_script_that_ocr_cannot_read(read):

@@ -102,7 +102,9 @@ def index(
     server: Server = None,
     trust_server: TrustServer = False,
     api_key_file: ApiKeyFile = None,
-    no_ocr: Annotated[bool, typer.Option("--no-ocr", help="Do not read visible text.")] = False,
+    no_ocr: Annotated[
+        bool, typer.Option("--no-ocr", help="Do not read visible text, not even a PDF's own text.")
+    ] = False,
     keywords: Annotated[
         bool, typer.Option("--keywords/--no-keywords", help="Choose keywords for each picture.")
     ] = True,
