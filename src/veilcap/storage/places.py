@@ -10,8 +10,9 @@ from veilcap.base.errors import VeilcapError
 from veilcap.base.files import StrPath, atomic_writer
 from veilcap.base.secrecy import is_secret
 from veilcap.base.threads import prefetch
+from veilcap.storage.connecting import connect
 from veilcap.storage.placeholders import placeholder_of
-from veilcap.storage.url import CONNECTIONS, Place, Url, connect, is_url
+from veilcap.storage.url import CONNECTIONS, Place, Url, is_url
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""A file or folder behind an fsspec URL. This is the one module that talks to fsspec."""
+"""A file or folder behind an fsspec URL."""
 
 import errno
 import posixpath
@@ -13,20 +13,18 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Self, cast
 
-from veilcap.base.errors import VeilcapError
-from veilcap.base.extras import require
-from veilcap.storage.faults import Refusal, explain, is_cut_off, redacted, secrets_in, without
+from veilcap.storage.faults import Refusal, explain, is_cut_off
 
 CONNECTIONS, PIECE_BYTES = 16, 2**24
 _READS = 3  # of a body that breaks off
-_S3, _WEB = ("s3", "s3a"), ("http", "https")
-_SCHEME = r"(?:[a-z]+::)*([a-z][a-z0-9+.-]+)://"  # one letter would be a Windows drive
+WEB_SCHEMES = ("http", "https")
+SCHEME = r"(?:[a-z]+::)*([a-z][a-z0-9+.-]+)://"  # one letter would be a Windows drive
 _STAMPS = ("ETag", "etag", "mtime", "CRC", "created")  # as listings name what an edit changes
 _ONE_AT_A_TIME = threading.RLock()  # only fsspec's asynchronous file systems suit threads
 
 
 def is_url(text: str) -> bool:
-    return re.match(_SCHEME, text, re.IGNORECASE) is not None
+    return re.match(SCHEME, text, re.IGNORECASE) is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +98,7 @@ class Url:
 
     @property
     def on_web(self) -> bool:
-        return self.root.shown.startswith(tuple(f"{scheme}://" for scheme in _WEB))
+        return self.root.shown.startswith(tuple(f"{scheme}://" for scheme in WEB_SCHEMES))
 
     @property
     def name(self) -> str:
@@ -263,49 +261,6 @@ class Url:
 
 
 Place = Path | Url
-
-
-def connect(text: str) -> Place:
-    """What the URL `text` stands for: a `Path` if it is a `file://` URL."""
-    import fsspec
-
-    scheme, mark, rest = text.partition("://")
-    text = scheme.lower() + mark + rest
-    if not re.search(f"::{_SCHEME}", text):  # an archive on this disk
-        text = re.sub("(?s)^((?:zip|tar)://.*?::)", r"\1file://", text)
-    hidden = secrets_in(text)
-    shown, schemes = redacted(text), re.findall(f"(?:^|::){_SCHEME}", text)
-    options: dict[str, Any] = {}
-    if set(schemes) & set(_S3):
-        if secrets_in(text[text.find("s3") :]):
-            raise VeilcapError(
-                f"{shown}: S3 takes no credentials in a URL. "
-                "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY instead."
-            )
-        require("s3", "An s3:// URL", "s3fs")
-        # botocore's older default spends up to 15 seconds on an endpoint that is not there.
-        config = {"max_pool_connections": 2 * CONNECTIONS, "retries": {"mode": "standard"}}
-        config |= fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        options = {scheme: {"config_kwargs": config} for scheme in schemes if scheme in _S3}
-    if web_schemes := set(schemes) & set(_WEB):
-        require("web", "A web address", "aiohttp")
-        from veilcap.storage import web
-
-        options |= {scheme: dict(web.OPTIONS) for scheme in web_schemes}
-    try:
-        # fsspec takes every `::` for a link in a chain of URLs, even in a file's name.
-        plain = re.sub(f"::(?!{_SCHEME})", "\0", text)
-        system, path = fsspec.url_to_fs(plain, **options)
-    except (ImportError, ValueError) as error:  # fsspec names the package to install
-        raise VeilcapError(f"{shown}: {without(hidden, str(error))}") from None
-    except Exception as error:  # some file systems connect at once
-        raise explain(error, shown, hidden) from None
-    path = path.replace("\0", "::")
-    if text.startswith(("file://", "local://")):
-        return Path(path)
-    outer = re.search(f"(?s)://.*?(::{_SCHEME}.*)", shown)
-    container = outer[1] if outer else ""
-    return Url(Root(system, path, shown.removesuffix(container), container, hidden))
 
 
 def _join(folder: str, name: str) -> str:
