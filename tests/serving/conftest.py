@@ -178,13 +178,19 @@ def serve(monkeypatch, photo_run):
 
 
 @pytest.fixture
-def archive(cli, photos, age_key, photo_run, as_default, tmp_path, monkeypatch):
+def originals(photos):
+    """What `archive` holds, by name. A test file may define its own."""
+    return dict(zip([f"{MARKUP}.png", "b.png", "c.png", "trip/d.png"], photos, strict=False))
+
+
+@pytest.fixture
+def archive(cli, originals, age_key, photo_run, as_default, tmp_path, monkeypatch):
     """The encrypted index of a vault. The tiny matcher's cosines mean nothing: only words fit."""
     monkeypatch.setattr(library, "FITS", 2)
     monkeypatch.setattr(library, "ALIKE", -1)
     plain, vault, path = (tmp_path / name for name in ("plain", "vault", "x.db"))
-    (plain / "trip").mkdir(parents=True)
-    for name, data in zip([f"{MARKUP}.png", "b.png", "c.png", "trip/d.png"], photos, strict=False):
+    for name, data in originals.items():
+        (plain / name).parent.mkdir(parents=True, exist_ok=True)
         (plain / name).write_bytes(data)
     assert cli("encrypt", plain, "--key", age_key, "-o", vault).code == 0
     shutil.rmtree(plain)

@@ -8,7 +8,6 @@ from browsing import MARKUP, PHONE, TOKEN, overflows, press, stored
 from PIL import Image
 from playwright.sync_api import expect
 
-import veilcap
 from veilcap.index import library
 
 RECEIPT = "CORNER SHOP\nTea 2.40\nBread 1.10\nTotal 3.50"
@@ -45,22 +44,6 @@ def originals(photos):
         "till.jpg": jpeg(photos[3], size=(1200, 4000)),
         "letter.tiff": document.getvalue(),
     }
-
-
-@pytest.fixture
-def archive(cli, originals, age_key, photo_run, as_default, tmp_path, monkeypatch):
-    """In place of the usual one: a vault whose files have dates, folders and people's words."""
-    monkeypatch.setattr(library, "FITS", 2)
-    monkeypatch.setattr(library, "ALIKE", -1)
-    plain, vault, path = (tmp_path / name for name in ("plain", "vault", "x.db"))
-    for name, data in originals.items():
-        (plain / name).parent.mkdir(parents=True, exist_ok=True)
-        (plain / name).write_bytes(data)
-    assert cli("encrypt", plain, "--key", age_key, "-o", vault).code == 0
-    options = "--key", age_key, "--model", photo_run, "--no-ocr"
-    assert cli("index", vault, *options, "-o", path).code == 0
-    with veilcap.Index.open(path, age_key) as index:
-        yield index
 
 
 def id_of(archive, name):

@@ -5,27 +5,19 @@ from browsing import press
 from clips import held, scene, write_clip
 from playwright.sync_api import expect
 
-import veilcap
-from veilcap.index import library
-
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:140.0) Gecko/20100101 Firefox/140.0"
 RATE, SHOT_SECONDS = 5, 4
 
 
 @pytest.fixture
-def archive(cli, age_key, photo_run, as_default, tmp_path, monkeypatch):
-    """In place of the usual one: a vault of two videos. Browsers play only the first's codec."""
-    monkeypatch.setattr(library, "FITS", 2)
-    plain, vault, path = (tmp_path / name for name in ("plain", "vault", "x.db"))
-    plain.mkdir()
+def originals(tmp_path):
+    """Two videos. Browsers play only the first's codec."""
+    videos = {}
     for name, codec, first in (("new.webm", "libvpx", 0), ("old.avi", "mpeg4", 3)):
         shots = [(scene(first + number), SHOT_SECONDS) for number in range(3)]
-        write_clip(plain / name, held(*shots, rate=RATE), codec, rate=RATE)
-    assert cli("encrypt", plain, "--key", age_key, "-o", vault).code == 0
-    options = "--key", age_key, "--model", photo_run, "--no-ocr"
-    assert cli("index", vault, *options, "-o", path).code == 0
-    with veilcap.Index.open(path, age_key) as index:
-        yield index
+        path = write_clip(tmp_path / name, held(*shots, rate=RATE), codec, rate=RATE)
+        videos[name] = path.read_bytes()
+    return videos
 
 
 @pytest.fixture
@@ -97,7 +89,7 @@ def test_an_unknown_codec_leaves_the_frames_and_the_original(open_last_shot, tmp
     with page.expect_download() as download:
         press(page, "Download original")
     assert download.value.suggested_filename == "old.avi"
-    assert download.value.path().read_bytes() == (tmp_path / "plain/old.avi").read_bytes()
+    assert download.value.path().read_bytes() == (tmp_path / "old.avi").read_bytes()
 
 
 def test_a_browser_that_buffers_on_disk_gets_no_secret_video_unasked(open_last_shot):
