@@ -13,8 +13,8 @@ from veilcap.documents.finding import as_items
 from veilcap.documents.sidecars import SidecarLister, final_metadata
 from veilcap.media.metadata import Metadata
 from veilcap.media.xmp import Packet
-from veilcap.media.xmp_copies import copy_into
-from veilcap.media.xmp_keywords import write_keywords
+from veilcap.media.xmp.copies import copy_into
+from veilcap.media.xmp.keywords import write_keywords
 from veilcap.storage.sources import Source
 
 NOON = 1563710400  # 2019-07-21T12:00:00 in universal time

@@ -16,7 +16,7 @@ from veilcap.documents.document import Document
 from veilcap.documents.sidecars import final_metadata
 from veilcap.media.metadata import Metadata
 from veilcap.media.xmp import Packet
-from veilcap.media.xmp_keywords import write_keywords
+from veilcap.media.xmp.keywords import write_keywords
 from veilcap.steps.caption import CaptionStep
 from veilcap.steps.embedding import EmbeddingStep
 from veilcap.storage.sources import Source

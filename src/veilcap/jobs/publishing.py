@@ -25,9 +25,9 @@ from veilcap.index.spelling import folder_key
 from veilcap.jobs.contract import Captioning, Keywording, Policy, Report
 from veilcap.jobs.formats import FORMATS, ExportedCaption, format_for
 from veilcap.jobs.journal import digest
-from veilcap.jobs.published_sidecars import PublishedSidecars
 from veilcap.jobs.publishing_tracks import publish_tracks
 from veilcap.jobs.row_check import RowCheck, name_hash
+from veilcap.jobs.sidecars.published import PublishedSidecars
 from veilcap.models.keywords.vocabulary import Vocabulary
 from veilcap.steps.batching import attempt
 from veilcap.steps.metadata import OwnWordsStep

@@ -7,7 +7,7 @@ from veilcap.base.errors import VeilcapError
 from veilcap.documents.sidecar_names import OtherSidecar, decrypted_name
 from veilcap.jobs.contract import Policy
 from veilcap.jobs.file_per_input import Task
-from veilcap.jobs.sidecars import Sidecars
+from veilcap.jobs.sidecars.job import Sidecars
 from veilcap.media.metadata.xmp_fields import only_fields
 from veilcap.media.xmp import Properties
 from veilcap.storage.places import inside
@@ -34,6 +34,7 @@ class PublishedSidecars(Sidecars):
         self._contents, self._fields = contents, fields
 
     def _to_copy(self, task: Task, other: OtherSidecar | None, found: Properties) -> Properties:
+        found = super()._to_copy(task, other, found)
         if found and not self._lies_beside(task, other):
             return only_fields(found, self._fields)
         return found

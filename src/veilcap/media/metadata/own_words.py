@@ -16,7 +16,7 @@ from veilcap.media.xmp import (
     Properties,
     new_property,
 )
-from veilcap.media.xmp_copies import copy_into, of_the_subject
+from veilcap.media.xmp.copies import copy_into, of_the_subject
 from veilcap.storage.sources import Source
 
 _POSITION = f"{EXIF}GPS"

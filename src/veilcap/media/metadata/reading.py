@@ -36,7 +36,7 @@ from veilcap.media.xmp import (
     Properties,
     Property,
 )
-from veilcap.media.xmp_copies import without_copies
+from veilcap.media.xmp.copies import without_copies
 from veilcap.storage.sources import Source
 
 

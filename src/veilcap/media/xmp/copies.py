@@ -8,17 +8,19 @@ import json
 from collections.abc import Iterable, Iterator
 from xml.dom.minidom import Element
 
-from veilcap.media.xmp import (
-    DESCRIPTION,
-    IMAGE_DESCRIPTION,
+from veilcap.media.xmp.elements import (
     RDF,
-    SUBJECT,
-    Packet,
-    Properties,
     children,
     text_of,
 )
-from veilcap.media.xmp_keywords import remove_our_keywords, write_keywords
+from veilcap.media.xmp.keywords import remove_our_keywords, write_keywords
+from veilcap.media.xmp.packet import Packet
+from veilcap.media.xmp.properties import (
+    DESCRIPTION,
+    IMAGE_DESCRIPTION,
+    SUBJECT,
+    Properties,
+)
 
 # These tell how one file is stored or developed, and would be wrong for any other. Each is the
 # start of a namespace and a name.

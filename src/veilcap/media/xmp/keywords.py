@@ -6,7 +6,7 @@ is theirs from then on, and no job adds or removes it.
 
 from collections.abc import Iterable, Sequence
 
-from veilcap.media.xmp import KeywordMarks, Packet, keyword_digest
+from veilcap.media.xmp.packet import KeywordMarks, Packet, keyword_digest
 
 
 def write_keywords(
