@@ -23,6 +23,7 @@ from veilcap.index.database import Database
 from veilcap.index.entries import FILES
 from veilcap.jobs import indexing
 from veilcap.jobs.contract import Policy
+from veilcap.jobs.index_steps import Indexing
 from veilcap.models.smolvlm.model import SmolVlmModel
 from veilcap.steps.pipeline import InputPipeline
 from veilcap.storage.finding import find_sources
@@ -42,9 +43,7 @@ def index(model, folder, name, ready=None):
     )
     if ready:
         ready.send(None)
-    job.run(
-        indexing.Indexing("default", InputPipeline.load(folder / "my.key"), ocr=False, prune=True)
-    )
+    job.run(Indexing("default", InputPipeline.load(folder / "my.key"), ocr=False, prune=True))
 
 
 def held(path, key):

@@ -31,7 +31,8 @@ from veilcap.index.database import Database
 from veilcap.index.vectors import pack
 from veilcap.index.words import update_words
 from veilcap.jobs.contract import Policy
-from veilcap.jobs.indexing import Indexing, IndexJob
+from veilcap.jobs.index_steps import Indexing
+from veilcap.jobs.indexing import IndexJob
 from veilcap.media.decoding import as_pixels
 from veilcap.models.siglip.embedder import Embedder
 from veilcap.storage.finding import find_sources

@@ -14,7 +14,7 @@ import veilcap
 from veilcap.index import database
 from veilcap.index.connections import file_uri
 from veilcap.index.database import Database
-from veilcap.jobs import indexing
+from veilcap.jobs import index_steps
 from veilcap.jobs.indexing import IndexJob
 from veilcap.models.names import open_model
 
@@ -74,7 +74,7 @@ def test_an_index_of_version_1_keeps_its_model(cli, photos, tmp_path, monkeypatc
             "UPDATE pictures SET content = ? WHERE id = 1", [sha256(photo.read_bytes()).hexdigest()]
         )
     opened = []
-    monkeypatch.setattr(indexing, "open_model", lambda name, *_: opened.append(name) or model)
+    monkeypatch.setattr(index_steps, "open_model", lambda name, *_: opened.append(name) or model)
     veilcap.build_index(photo, file, model=named, ocr=False, keywords=False)
     assert (opened, passes) == (["default-2"], [("search", ["a.png"])])
     assert "Our cat" in cli("publish", file).out

@@ -16,7 +16,8 @@ from veilcap.documents.document import Document
 from veilcap.documents.finding import as_items
 from veilcap.index.database import Database
 from veilcap.jobs.contract import Policy
-from veilcap.jobs.indexing import Indexing, IndexJob
+from veilcap.jobs.index_steps import Indexing
+from veilcap.jobs.indexing import IndexJob
 from veilcap.media.decoding import Within
 from veilcap.media.formats import pdf
 from veilcap.media.ocr import PageText, TextReader

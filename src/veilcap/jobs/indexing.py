@@ -7,10 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
 from veilcap.base.errors import FatalError, VeilcapError
-from veilcap.base.files import StrPath
 from veilcap.base.progress import progress
 from veilcap.base.secrecy import secret
 from veilcap.base.threads import prefetch
@@ -24,58 +22,25 @@ from veilcap.index.corrections import Corrections
 from veilcap.index.database import Database
 from veilcap.index.file_metadata import FileMetadata
 from veilcap.index.keywords import remember_terms, update_keywords
-from veilcap.index.library import require_same_space
 from veilcap.index.results import read_results
 from veilcap.index.videos import outlines
 from veilcap.jobs.contract import Job, Policy, Report
+from veilcap.jobs.index_steps import Indexing, IndexSteps
 from veilcap.jobs.index_vocabulary import vocabulary_for
 from veilcap.jobs.ray_data import run_on_ray
-from veilcap.media.ocr import require_ocr
-from veilcap.models.names import keeping_version, lasting_name, open_model
-from veilcap.models.server.options import NO_SERVER, ServerOptions
-from veilcap.models.siglip.embedder import Embedder
 from veilcap.steps.caption import CaptionStep
-from veilcap.steps.config import CaptionConfig
 from veilcap.steps.contract import Step
-from veilcap.steps.embedding import EmbeddingOfCaptionStep, EmbeddingStep
 from veilcap.steps.metadata import MetadataStep
 from veilcap.steps.outcomes import Outcome
 from veilcap.steps.pipeline import InputPipeline
 from veilcap.steps.reporting import reported
 from veilcap.steps.runner import Runner
-from veilcap.steps.signature import SignatureStep
-from veilcap.steps.text import TextStep
-from veilcap.steps.thumbnail import ThumbnailStep
 from veilcap.storage.sources import Source
 from veilcap.storage.url import CONNECTIONS
 
 log = logging.getLogger(__name__)
 
 _BATCH, _BATCH_SECONDS = 64, 2.0  # what a kill can lose
-
-
-class Indexing(NamedTuple):
-    """The work of the job. With no `model`, the index keeps the one that it has."""
-
-    model: str | None = None
-    pipeline: InputPipeline = InputPipeline()
-    ocr: bool = True
-    prune: bool = False
-    forget: Sequence[str] = ()  # files and folders to erase
-    ray: str | None = None
-    runtime: tuple[str, str, str] = ("auto", "auto", "auto")
-    encoder_data: Path | None = None
-    folders: Sequence[str] = ()  # that were given, in which a file may have gone missing
-    further_steps: Sequence[Step] = ()
-    recipients: Sequence[bytes] = ()  # of the vault, as the user confirms them
-    prompt: str | None = None  # if None, the one that the index has for this model
-    server: ServerOptions = NO_SERVER
-    keywords: bool = True
-    vocabulary: StrPath | None = None  # if None, the one that the index has
-
-    @property
-    def settings(self) -> object:
-        return self.model, self.ocr
 
 
 @dataclass
@@ -145,7 +110,7 @@ class IndexJob(Job[Indexing]):
     def _plan(self, work: Indexing) -> list[File]:
         """Take in the files whose pictures are known, and return the others."""
         catalogue = self._catalogue
-        self._choose_steps(work)
+        self._steps = IndexSteps(work, catalogue.database)
         self._set_facts()
         self._known = known = catalogue.known()
         self._kept_before = {kept.lineage for kept in Corrections(catalogue.database).kept()}
@@ -169,43 +134,8 @@ class IndexJob(Job[Indexing]):
         places = {file.place for file, _ in linked}
         return [file for file in changed if file.place not in places]
 
-    def _choose_steps(self, work: Indexing) -> None:
-        """Bad options are refused here, before anything changes."""
-        self._embedder = embedder = Embedder.bundled(work.encoder_data)
-        require_same_space(self._catalogue.database, embedder)
-        self._model_name = keeping_version(work.model, self._catalogue.database.fact("model"))
-        model = open_model(self._model_name, work.encoder_data, work.server)
-        if model.takes.kind != "photo":
-            raise VeilcapError(f"{model.name}: reads only ciphertexts, and cannot fill an index")
-        reads = work.ocr and _has_ocr()
-        self._config = CaptionConfig(
-            model,
-            work.pipeline,
-            *work.runtime,
-            prompt=self._prompt(work),
-            ocr=reads and model.can_quote,  # the only case in which a caption uses the text
-            may_quote=reads,
-        )
-
-        embedding, caption = EmbeddingStep(embedder, work.runtime), CaptionStep(self._config)
-        quick = [ThumbnailStep(), SignatureStep(), MetadataStep()]
-        text = [TextStep()] if reads else []
-        self._steps = [*quick, embedding, *text, caption, *work.further_steps]
-        self._first_steps: list[Step] = [*quick, embedding]
-        if model.embedding_space == embedder.embedding_space:
-            self._first_steps = [*quick, caption, EmbeddingOfCaptionStep(embedding.identity)]
-
-    def _prompt(self, work: Indexing) -> str | None:
-        """It is remembered, or a run that left it out would write every caption again."""
-        database = self._catalogue.database
-        if work.prompt is None and database.fact("model") == lasting_name(self._model_name):
-            return database.fact("prompt") or None
-        return work.prompt or None
-
     def _set_facts(self) -> None:
-        self._catalogue.database.set_fact("space", self._embedder.embedding_space)
-        self._catalogue.database.set_fact("model", lasting_name(self._model_name))
-        self._catalogue.database.set_fact("prompt", self._config.prompt or "")
+        self._steps.remember(self._catalogue.database)
         if self._vocabulary:
             remember_terms(self._catalogue.database, self._vocabulary.own_terms)
 
@@ -236,8 +166,8 @@ class IndexJob(Job[Indexing]):
 
     def _write(self, work: Indexing, pending: list[File]) -> None:
         catalogue = self._catalogue
-        self._run(work, self._first_steps, pending)
-        self._run(work, self._first_steps, self._later_pages())
+        self._run(work, self._steps.first, pending)
+        self._run(work, self._steps.first, self._later_pages())
         if self._has_changed:
             catalogue.drop_replaced()
             Corrections(catalogue.database).note_files()
@@ -294,12 +224,12 @@ class IndexJob(Job[Indexing]):
     def _remaining_passes(self, known: dict[str, Known]) -> list[tuple[list[Step], list[File]]]:
         """The pictures that lack the same steps' results go through those steps together."""
         is_current = cache(lambda step, identity: step.is_current(identity))
-        for_every_frame = {step.name for step in self._first_steps}
+        for_every_frame = {step.name for step in self._steps.first}
         passes: dict[tuple[Step, ...], dict[int, File]] = {}
         for place, file in self._files.items():
             if place in self._failed or not (stored := known.get(place)):
                 continue
-            lacking = [x for x in self._steps if not is_current(x, stored.steps.get(x.name))]
+            lacking = [x for x in self._steps.all if not is_current(x, stored.steps.get(x.name))]
             if not file.is_described:
                 lacking = [step for step in lacking if step.name in for_every_frame]
             if lacking:
@@ -349,12 +279,12 @@ class IndexJob(Job[Indexing]):
                 for item, file in zip(items, files, strict=True)
             ]
         if work.ray:
-            outcomes = run_on_ray(steps, self._config, work.ray, items)
+            outcomes = run_on_ray(steps, self._steps.config, work.ray, items)
         else:
             outcomes = Runner(steps, work.pipeline).run(items)
         captions = CaptionStep.name in names
         label = "captioning" if captions else "reading" if known else "embedding"
-        is_slow = captions and self._config.model.is_slow
+        is_slow = captions and self._steps.config.model.is_slow
         return reported(outcomes, len(items), is_slow, label=label, takes_all_pages=True)
 
     def _admit(self, outcome: Outcome) -> None:
@@ -380,12 +310,3 @@ class IndexJob(Job[Indexing]):
 def _whole_files(places: Iterable[str]) -> set[str]:
     """A later page or frame counts as its file."""
     return {place.partition("#")[0] for place in places}
-
-
-def _has_ocr() -> bool:
-    try:
-        require_ocr()
-    except VeilcapError as error:
-        log.warning(f"warning: visible text is not read. {error}")
-        return False
-    return True

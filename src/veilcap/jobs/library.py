@@ -19,8 +19,9 @@ from veilcap.index.exports import exported
 from veilcap.index.rescue import Rescued, rescue
 from veilcap.jobs.contract import Policy, Report
 from veilcap.jobs.correcting import Correcting
+from veilcap.jobs.index_steps import Indexing
 from veilcap.jobs.index_vocabulary import vocabulary_for
-from veilcap.jobs.indexing import Indexing, IndexJob, IndexReport
+from veilcap.jobs.indexing import IndexJob, IndexReport
 from veilcap.jobs.publishing import chosen_fields, chosen_paths, publish
 from veilcap.jobs.vault_commands import Names, as_names
 from veilcap.models.server.options import ServerOptions
