@@ -79,9 +79,14 @@ STUDENTS = {
 }
 
 
-def captions_of(name, precision, files, work):
+def coco_photos(folder):
+    """People's captions, by file."""
+    examples = read_dataset(folder.resolve(), options=ReadOptions(split="test")).examples
+    return {example.source.path: example.captions for example in examples}
+
+
+def captions_of(model, precision, files, work):
     """The records of `veilcap caption --format jsonl`, by file."""
-    model = open_model(name)
     store = work / f"{model.identity}-{precision}.jsonl"
     lines = store.read_text().splitlines() if store.exists() else []
     known = {Path(record["file"]): record for record in map(json.loads, lines)}
@@ -165,7 +170,7 @@ def untrue_words(caption, every):
 
 def measure_quoting(name, known, work):
     """A (value, detail) for each of the quoting targets. OCR plays no part in the judging."""
-    records = captions_of(name, "auto", list(known), work)
+    records = captions_of(open_model(name), "auto", list(known), work)
     found, invented, leaked = {group: [] for group in GROUPS}, [], []
     for file, truth in known.items():
         caption = records[file]["caption"]
@@ -189,7 +194,7 @@ def measure_quoting(name, known, work):
 
 def measure(name, coco, objects, kinds, args):
     """A (value, detail) or None for each target."""
-    records = captions_of(name, "auto", [*coco, *objects, *kinds], args.work)
+    records = captions_of(open_model(name), "auto", [*coco, *objects, *kinds], args.work)
     said = {file: record["caption"] for file, record in records.items()}
     references = References({str(file): truths for file, truths in coco.items()})
 
@@ -212,7 +217,7 @@ def measure(name, coco, objects, kinds, args):
         ]
         yield share(flags) if any(x["uncertain"] for x in records.values()) else None
     if args.against_fp32 and name == args.model[-1]:
-        exact = cider(captions_of(name, "fp32", list(coco), args.work))
+        exact = cider(captions_of(open_model(name), "fp32", list(coco), args.work))
         yield exact - cider(records), f"from {exact:.1f}"
     else:
         yield None
@@ -220,8 +225,7 @@ def measure(name, coco, objects, kinds, args):
 
 def measure_all(args):
     """A column for each model."""
-    examples = read_dataset(args.coco.resolve(), options=ReadOptions(split="test")).examples
-    coco = {example.source.path: example.captions for example in examples}
+    coco = coco_photos(args.coco)
     objects = public_sets.objects(args.pictures, args.split)
     sets = {"receipt": public_sets.RECEIPTS, "page": public_sets.PAGES, "chart": public_sets.CHARTS}
     kinds = {x: kind for kind, its in sets.items() for x in its.split(args.pictures, args.split)}

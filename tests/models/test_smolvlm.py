@@ -121,13 +121,15 @@ def merged_by_hand(tower, pixels, thresholds):
         normed, sizes = layer.layer_norm1(stream), torch.tensor([float(len(x)) for x in groups])
         stream = stream + layer.self_attn(normed, sizes.log().expand(1, 1, len(groups), -1))[0]
         keys = layer.self_attn.k_proj(normed)[0].unflatten(1, (2, -1)).sum(1)
-        sums = stream[0] * sizes[:, None]
+        sums, lengths = stream[0] * sizes[:, None], stream[0].norm(dim=1) * sizes
         for even in range(0, len(groups), 2):
             cosine, odd = torch.cosine_similarity(keys[even], keys[1::2]).max(0)
             if cosine > threshold:
                 sums[2 * odd + 1] += sums[even]
+                lengths[2 * odd + 1] += lengths[even]
                 groups[2 * odd + 1] += groups[even]
                 groups[even] = []
+        sums = torch.nn.functional.normalize(sums) * lengths[:, None]
         stream = torch.stack([x / len(y) for x, y in zip(sums, groups, strict=True) if y])[None]
         groups = [group for group in groups if group]
         stream = stream + layer.mlp(layer.layer_norm2(stream))

@@ -18,7 +18,8 @@ from threadpoolctl import threadpool_limits
 Matrix = NDArray[np.float32]
 
 RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
-_BLOCK = 64
+_BLOCK = 64  # channels that are rotated together
+_SMALL_BLOCK = 16
 _PAGE = 2**16  # ONNX Runtime maps weights that start at a multiple of this
 
 
@@ -43,6 +44,15 @@ class Builder:
         self.nodes: list[NodeProto] = []
         self.constants: list[TensorProto] = []
         self._inputs: list[Any] = []
+        self._block, self._allows_per_row = _BLOCK, True
+
+    def round_coarsely(self) -> None:
+        """From here on, rotate smaller blocks, and give all rows one scale.
+
+        In a vision tower that saves a sixth of the linear layers' time, and doubles their error.
+        The graph must hold one picture, or each would depend on the others.
+        """
+        self._block, self._allows_per_row = _SMALL_BLOCK, False
 
     def input(self, name: str, kind: type, shape: Sequence[int | str]) -> str:
         element = helper.np_dtype_to_tensor_dtype(np.dtype(kind))
@@ -110,7 +120,8 @@ class Builder:
         if self._limit is None:
             return [self.linear(inputs, layer) for layer in layers]
         add, channels = self.add, len(layers[0].weight)
-        block = math.gcd(channels, _BLOCK)
+        block = math.gcd(channels, self._block)
+        per_row = per_row and self._allows_per_row
         rotation = (hadamard(block) / math.sqrt(block)).astype(np.float32)  # its own transpose
         rows = add("MatMul", add("Reshape", inputs, [-1, block]), rotation) if rotate else inputs
         rows = add("Reshape", rows, [-1, channels])

@@ -61,9 +61,20 @@ class TokenMerger:
         own = add("Unsqueeze", add("Gather", self._sizes, kept), [1])
         sizes = add("Add", own, add("ReduceSum", joins, [1]))
         self._sizes = add("Squeeze", sizes, [1])
-        stayed = add("Mul", add("Gather", stream, kept, axis=1), add("Div", own, sizes))
-        arrived = add("MatMul", add("Div", joins, sizes), add("Gather", stream, sources, axis=1))
-        return add("Add", stayed, arrived)
+        own_shares, joined_shares = add("Div", own, sizes), add("Div", joins, sizes)
+
+        def mean(values: str) -> str:
+            stayed = add("Mul", add("Gather", values, kept, axis=1), own_shares)
+            arrived = add("MatMul", joined_shares, add("Gather", values, sources, axis=1))
+            return add("Add", stayed, arrived)
+
+        def lengths(vectors: str) -> str:
+            return add("Sqrt", add("ReduceSumSquare", vectors, [2]))
+
+        # A mean is shorter than its parts, so later layers would change it too much. It is given
+        # their mean length, as in Kim et al. (2024), "Token Fusion".
+        merged = mean(stream)
+        return add("Mul", merged, add("Div", mean(lengths(stream)), lengths(merged)))
 
     def unmerge(self, stream: str) -> str:
         """Each token, copied back to the places of its patches."""

@@ -23,6 +23,7 @@ def vision(graph: Builder, file: Path, spec: Spec) -> bytes:
     tower = model / "vision_model"
     thresholds = None
     if spec.merging:
+        graph.round_coarsely()  # its error is still a tenth of merging's
         thresholds = graph.add("Squeeze", graph.input("thresholds", np.float32, [1, "layers"]), [0])
     features, side, width = vision_transformer(graph, tower, spec.vision_heads, pixels, thresholds)
     projection = model.linear("connector.modality_projection.proj")

@@ -70,7 +70,7 @@ class OnnxNetworks:
         )
         self._vision, self._language = (
             open_built_graph(
-                f"merging {part} model" if spec.merging and part == "vision" else f"{part} model",
+                "quick vision model" if spec.merging and part == "vision" else f"{part} model",
                 spec.generator.files,
                 self._find_file,
                 partial(self._build, part),
