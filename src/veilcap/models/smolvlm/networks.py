@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from veilcap.base.files import cache_folder
+from veilcap.base.threads import prefetch
 from veilcap.models.backends import hardware
 from veilcap.models.backends.graphs import (
     build_graph,
@@ -68,17 +69,8 @@ class OnnxNetworks:
         self._prefix = cached_array(
             "start of the prompt", [spec.generator.files, prefix], partial(self._prefill, prefix)
         )
-        self._vision, self._language = (
-            open_built_graph(
-                "quick vision model" if spec.merging and part == "vision" else f"{part} model",
-                spec.generator.files,
-                self._find_file,
-                partial(self._build, part),
-                precision,
-                hardware.cores(),
-            )
-            for part in ("vision", "language")
-        )
+        opening = prefetch(partial(self._open, precision), ("vision", "language"), threads=2)
+        self._vision, self._language = (session() for _, session in opening)
 
     def encode_image(self, pixels: Floats, thresholds: Floats | None = None) -> Floats:
         inputs = [pixels] if thresholds is None else [pixels, thresholds]
@@ -101,6 +93,12 @@ class OnnxNetworks:
         names = [given.name for given in session.get_inputs()]
         logits, *cache = session.run(None, dict(zip(names, values, strict=True)))
         return logits, cache
+
+    def _open(self, precision: str, part: str) -> Any:
+        is_quick = part == "vision" and self._spec.merging is not None
+        label = "quick vision model" if is_quick else f"{part} model"
+        files, build = self._spec.generator.files, partial(self._build, part)
+        return open_built_graph(label, files, self._find_file, build, precision, hardware.cores())
 
     def _build(self, part: str, graph: Any, file: Path) -> bytes:
         from veilcap.models.smolvlm import graphs  # slow to import, and needed only once
