@@ -20,6 +20,7 @@ from trust import names_class, share
 
 from veilcap.documents.finding import Item
 from veilcap.models.keywords.vocabulary import open_vocabulary
+from veilcap.models.siglip.embedder import Embedder
 from veilcap.steps.embedding import EmbeddingStep
 from veilcap.steps.keywords import KeywordStep
 from veilcap.steps.pipeline import InputPipeline
@@ -49,26 +50,36 @@ MIXTURE = {
 TILE, LABEL, COLUMNS, ROWS = 290, 56, 4, 3
 
 
+def objects_of(folder, split):
+    """Dev has two photos of each class, and test a third."""
+    chosen = (public_sets.nth_objects(folder, x) for x in {"dev": (0, 1), "test": (2,)}[split])
+    return {file: name for photos in chosen for file, name in photos.items()}
+
+
 def mixed(folder, split):
-    """The keywords' rules were fitted to the 200 pictures of dev. Test has 100 others."""
-    start, end = {"dev": (0, 2), "test": (2, 3)}[split]
+    """The keywords' rules were fitted to the 300 pictures of dev. Test has 100 others."""
+    start, end = {"dev": (0, 3), "test": (3, 4)}[split]
     files = []
     for public, count in MIXTURE.items():
         files += public.files(folder)[::-1][start * count : end * count]
     return files
 
 
-def keywords_of(files, store):
-    vocabulary = open_vocabulary(None)
+def embeddings_of(files, store):
+    """None for a blank picture."""
     known = dict(np.load(store)) if store.exists() else {}
     if items := [Item(str(x), Source(x.name, x)) for x in files if str(x) not in known]:
-        runner = Runner([EmbeddingStep(vocabulary.embedder)], InputPipeline())
+        runner = Runner([EmbeddingStep(Embedder.bundled())], InputPipeline())
         outcomes = reported(runner.run(items), len(items), False, label="embedding")
         found = {outcome.name: outcome.results["embedding"] for outcome in outcomes}
         known |= {name: x for name, x in found.items() if x is not None}
         np.savez(store, **known)
-    step = KeywordStep(vocabulary)
-    return {file: step.choose(known.get(str(file))) for file in files}
+    return [known.get(str(file)) for file in files]
+
+
+def keywords_of(files, store):
+    step = KeywordStep(open_vocabulary(None))
+    return dict(zip(files, map(step.choose, embeddings_of(files, store)), strict=True))
 
 
 def draw_sheets(files, keywords, folder):
@@ -94,7 +105,7 @@ def main():
     args.work.mkdir(parents=True, exist_ok=True)
     pictures = args.pictures.resolve()
 
-    objects, files = public_sets.objects(pictures, args.split), mixed(pictures, args.split)
+    objects, files = objects_of(pictures, args.split), mixed(pictures, args.split)
     keywords = keywords_of([*objects, *files], args.work / f"{args.split}.npz")
     if args.sheets:
         draw_sheets(files, keywords, args.sheets)

@@ -122,8 +122,12 @@ def in_order(folder: Path, *scored: Path) -> dict[tuple[str, str], Path]:
 
 
 def objects(folder: Path, split: str) -> dict[Path, str]:
+    return nth_objects(folder, SPLITS.index(split))
+
+
+def nth_objects(folder: Path, index: int) -> dict[Path, str]:
     """One photo of each class, with the class's name."""
     classes: dict[str, list[Path]] = {}
     for file in OBJECTS.files(folder):
         classes.setdefault(file.stem.split("_", 2)[2].replace("_", " "), []).append(file)
-    return {files[SPLITS.index(split)]: name for name, files in sorted(classes.items())}
+    return {files[index]: name for name, files in sorted(classes.items())}

@@ -61,10 +61,18 @@ def test_built_in_keywords_name_the_subject_and_what_it_is_a_kind_of(keywords):
     assert "animal" not in found["coffee"]
 
 
+def test_a_second_name_follows_its_keyword_and_is_never_given_alone():
+    chooser = Vocabulary(None, Embedder.bundled(), RUNTIME).chooser
+    texts = [term.text for term in chooser.terms]
+    found = chooser.choose(chooser.embeddings[texts.index("sofa")])
+    assert found.index("sofa") < found.index("couch")
+    assert "couch" not in chooser.choose(chooser.embeddings[texts.index("wardrobe")])
+
+
 def test_no_built_in_keyword_is_sensitive(keywords):
     terms = built_in_terms()
     sensitive = [term for term in terms if term.is_sensitive]
-    given = {keyword for term in terms for keyword in (term.keyword, *term.broader)}
+    given = {keyword for term in terms for keyword in (*term.keywords, term.synonym)}
     assert given.isdisjoint(term.text for term in sensitive)
     assert {(term.keyword, term.broader) for term in sensitive} == {(None, ()), (None, ("person",))}
 

@@ -20,8 +20,8 @@ def are_sensitive(
     texts: Sequence[str], embeddings: Floats, built_in: BuiltInChooser
 ) -> NDArray[np.bool_]:
     """Each text is judged by the built-in term that is nearest to it in meaning."""
-    terms, known = built_in.terms, built_in.centred(built_in.embeddings)
-    likeness = built_in.centred(embeddings) @ known.T  # (texts, terms)
+    terms, known = built_in.terms, built_in.evidence.centred(built_in.embeddings)
+    likeness = built_in.evidence.centred(embeddings) @ known.T  # (texts, terms)
     _keep_foreign_terms_to_their_forms(likeness, texts, terms)
     nearest, closeness = likeness.argmax(axis=1), likeness.max(axis=1)
     is_sensitive = np.array([term.is_sensitive for term in terms])

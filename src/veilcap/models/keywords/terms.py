@@ -23,6 +23,11 @@ class Term(NamedTuple):
     broader: tuple[str, ...] = ()
     is_sensitive: bool = False  # it would be a guess at a person's ethnicity, religion or health
     is_foreign: bool = False  # it is not English
+    synonym: str | None = None  # given with the keyword
+
+    @property
+    def keywords(self) -> tuple[str, ...]:
+        return (self.keyword, *self.broader) if self.keyword else self.broader
 
 
 @cache
@@ -39,9 +44,12 @@ def built_in_terms() -> tuple[Term, ...]:
 
 
 def _built_in_term(entry: str, broader: tuple[str, ...]) -> Term:
+    entry, _, synonym = entry.partition("=")
     keyword = None if entry.startswith(("~", "!")) else entry.partition(" (")[0]
     text = re.sub(r"[~!()]", "", entry)
-    return Term(text, keyword, broader, entry.startswith("!"), entry.startswith("!!"))
+    return Term(
+        text, keyword, broader, entry.startswith("!"), entry.startswith("!!"), synonym or None
+    )
 
 
 def read_terms(path: Path) -> tuple[str, ...]:

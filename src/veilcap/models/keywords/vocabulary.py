@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING
 
 from veilcap.base.errors import FatalError
 from veilcap.base.files import StrPath
-from veilcap.models.keywords.choosing import VERSION, BuiltInChooser, Chooser, OwnChooser
+from veilcap.models.keywords.choosing import (
+    VERSION,
+    WEIGHTS_FILE,
+    BuiltInChooser,
+    Chooser,
+    OwnChooser,
+)
 from veilcap.models.keywords.embeddings import built_in_embeddings, embed_terms
 from veilcap.models.keywords.sensitive import are_sensitive
 from veilcap.models.keywords.terms import built_in_terms, read_terms
@@ -36,7 +42,8 @@ class Vocabulary:
     def identity(self) -> str:
         """Changes whenever a picture's keywords could. Outputs store it, so it is a hash."""
         own = sorted(self.own_terms or ())
-        parts = VERSION, self.embedder.embedding_space, built_in_terms(), own
+        weights = hashlib.sha256(WEIGHTS_FILE.read_bytes()).hexdigest()
+        parts = VERSION, weights, self.embedder.embedding_space, built_in_terms(), own
         return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:12]
 
     @cached_property
