@@ -40,10 +40,16 @@ def prefetch(
     pool.shutdown(wait=False)  # the last calls may be yet to come
 
 
-def side_by_side(*calls: Callable[[], object]) -> None:
-    """Make each call on a thread of its own, and wait for all. The first one's error wins."""
-    for _, finish in prefetch(lambda call: call(), calls, len(calls)):
-        finish()
+def side_by_side(longest: Callable[[], object], *others: Callable[[], object]) -> None:
+    """Make the calls at once, and wait for all. Of several errors, the first call's is raised.
+
+    Ctrl-C stops only `longest`, which runs on this thread. So none of the others may take minutes.
+    """
+    with ThreadPoolExecutor(len(others)) as pool:
+        started = [pool.submit(copy_context().run, call) for call in others]
+        longest()
+        for future in started:
+            future.result()
 
 
 def chunks(tasks: Iterable[Task], size: int) -> Iterator[list[Task]]:
