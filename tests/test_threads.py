@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from veilcap.base.threads import prefetch
+from veilcap.base.threads import prefetch, side_by_side
 
 
 @pytest.fixture
@@ -39,3 +39,19 @@ def test_another_thread_never_waits(halfway):
     collector.start()
     collector.join(10)
     assert (collector.is_alive(), done) == (False, [0])
+
+
+def test_calls_side_by_side_meet_and_the_first_is_on_the_callers_thread():
+    together, threads = threading.Barrier(3, timeout=60), []
+
+    def longest():
+        threads.append(threading.current_thread())
+        together.wait()
+
+    side_by_side(longest, together.wait, together.wait)
+    assert threads == [threading.current_thread()]
+
+
+def test_an_error_on_the_side_is_raised():
+    with pytest.raises(ZeroDivisionError):
+        side_by_side(list, lambda: 1 / 0)

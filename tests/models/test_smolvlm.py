@@ -4,6 +4,7 @@ import copy
 import pickle
 import re
 import shutil
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -181,6 +182,24 @@ def test_given_embeddings_spare_the_image_tower(engines, tiny_default, pictures,
     monkeypatch.delattr("veilcap.models.siglip.onnx_towers.OnnxTowers.load_image_tower")
     engine = tiny_default.load("cpu", "onnx", "int8")
     assert engine.describe(pictures, tiny_default.search, None, embeddings) == expected
+
+
+def test_two_batches_run_at_once_and_say_what_they_say_alone(engines, tiny_default, pictures):
+    def describe(engine, batch):
+        return engine.describe(batch, tiny_default.search, None)
+
+    batches = pictures[:2], pictures[1:]
+    expected = [describe(engines["onnx", "int8"], batch) for batch in batches]
+    engine, together = tiny_default.load("cpu", "onnx", "int8"), threading.Barrier(2, timeout=60)
+    encode_image = engine.networks.encode_image
+
+    def encode_together(*arguments):
+        together.wait()
+        return encode_image(*arguments)
+
+    engine.networks.encode_image = encode_together
+    with ThreadPoolExecutor(2) as workers:
+        assert list(workers.map(describe, [engine] * 2, batches)) == expected
 
 
 def test_the_default_keeps_the_identity_that_indexes_know():

@@ -121,7 +121,7 @@ class Engine(ABC):
 
     @property
     def workers(self) -> int:
-        """Two suit a model that uses every core: they take turns, and read while they wait."""
+        """Two suit a large model. Each has half of the cores, or reads while the other has all."""
         return 2
 
     @property

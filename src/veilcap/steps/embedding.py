@@ -55,7 +55,7 @@ class EmbeddingStep(Step):
         return [None if picture is None else as_stored(next(embeddings)) for picture in pictures]
 
     def _model(self) -> "LoadedEmbedder":
-        self._loaded = self._loaded or self._embedder.load(*self._runtime)
+        self._loaded = self._loaded or self._embedder.load(*self._runtime, two_batches=True)
         return self._loaded
 
 

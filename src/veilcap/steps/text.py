@@ -33,5 +33,5 @@ class TextStep(Step):
 
     def _loaded_reader(self) -> TextReader:
         with _loading:
-            self._reader = self._reader or TextReader(hardware.cores())
+            self._reader = self._reader or TextReader(hardware.half_of_cores())
             return self._reader

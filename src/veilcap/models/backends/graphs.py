@@ -4,12 +4,13 @@ import hashlib
 import io
 import json
 import logging
+import mmap
 import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +22,14 @@ from veilcap.models.contract import Floats
 
 if TYPE_CHECKING:
     from veilcap.models.backends.builder import Builder
+    from veilcap.models.hub import Snapshot
 
 log = logging.getLogger(__name__)
 
 # Raise this when a change to exporting, quantising or a model's code alters a graph.
 GRAPH_VERSION = 1
 _CHECKSUM_BYTES = 16
+_MAPPED_BYTES = 2**25
 _exporting = threading.RLock()  # torch's exporter keeps global state
 
 Loaded = TypeVar("Loaded")
@@ -49,6 +52,8 @@ def open_built_graph(
     build: Build,
     precision: str,
     threads: int,
+    *,
+    opens_quickly: bool = False,
 ) -> Any:
     """As `open_graph`, for a large model. Its file is looked for only if the cache lacks it."""
     limit = hardware.int8_weight_limit() if precision == "int8" else None
@@ -56,7 +61,7 @@ def open_built_graph(
         label,
         [identity, limit],
         lambda weights: build_graph(build, find_file(), weights, limit),
-        lambda graph, weights: open_session(graph, weights, threads),
+        lambda graph, weights: open_session(graph, weights, threads, opens_quickly=opens_quickly),
     )
 
 
@@ -80,6 +85,16 @@ def cached_array(label: str, identity: object, compute: Callable[[], Floats]) ->
     return array
 
 
+def read_tokenizer(snapshot: "Snapshot", name: str, data: Path | None) -> bytes:
+    """Its file is kept beside the graphs, since the hub's client is slow to import."""
+    return prepared(
+        "tokenizer",
+        snapshot.files[name],
+        lambda _: snapshot.file(name, data).read_bytes(),
+        lambda content, _: content,
+    )
+
+
 def prepared(
     label: str,
     identity: object,
@@ -96,7 +111,8 @@ def prepared(
     def checksum(graph: bytes) -> bytes:
         total = xxh3_128(graph)
         with suppress(FileNotFoundError), weights.open("rb") as file:
-            hashlib.file_digest(file, lambda: total)
+            for window in _mapped(file):
+                total.update(window)
         return total.digest()
 
     def stored() -> Loaded | None:
@@ -123,6 +139,15 @@ def prepared(
         return loaded
 
 
+def _mapped(file: BinaryIO) -> Iterator[mmap.mmap]:
+    """In large pieces, since after each one a thread may have to wait for Python's lock."""
+    size = os.fstat(file.fileno()).st_size
+    for start in range(0, size, _MAPPED_BYTES):
+        length = min(_MAPPED_BYTES, size - start)
+        with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start) as window:
+            yield window
+
+
 @contextmanager
 def explained(label: str) -> Iterator[None]:
     try:
@@ -136,8 +161,14 @@ def explained(label: str) -> Iterator[None]:
         ) from error
 
 
-def open_session(graph: bytes, weights: Path | None = None, threads: int = 1) -> Any:
-    """For a small model, one thread for each caller beats dividing each operation among cores."""
+def open_session(
+    graph: bytes, weights: Path | None = None, threads: int = 1, *, opens_quickly: bool = False
+) -> Any:
+    """For a small model, one thread for each caller beats dividing each operation among cores.
+
+    One that `opens_quickly` neither rewrites its graph nor copies its weights into a better order,
+    which takes as long as a few runs. Each run then takes a tenth longer.
+    """
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
@@ -147,6 +178,9 @@ def open_session(graph: bytes, weights: Path | None = None, threads: int = 1) ->
     options.log_severity_level = 3
     # Sessions take turns, and the idle threads of one would slow the next.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if opens_quickly:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        options.add_session_config_entry("session.disable_prepacking", "1")
     # A graph may name files that hold its weights. One that should not is given nowhere to look.
     folder_option = "session.model_external_initializers_file_folder_path"
     options.add_session_config_entry(folder_option, str(weights.parent) if weights else os.devnull)

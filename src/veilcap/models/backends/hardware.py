@@ -77,6 +77,15 @@ def cores() -> int:
     return min(32, int(cpu_count()))
 
 
+def half_of_cores() -> int:
+    """The threads of a large network that two batches run on at once.
+
+    That is a fifth quicker than taking turns at all cores, where threads wait for each other after
+    every operation, and for Python between a search's steps.
+    """
+    return max(cores() // 2, 1)
+
+
 def _has_gpu_driver() -> bool:
     if Path("/dev/kfd").exists():  # AMD's, which torch also calls cuda
         return True

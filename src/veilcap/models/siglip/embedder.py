@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +14,7 @@ from veilcap.base.errors import FatalError, VeilcapError
 from veilcap.base.files import StrPath
 from veilcap.base.threads import side_by_side
 from veilcap.media.decoding import Pixels, as_pixels, as_planes
-from veilcap.models.backends.graphs import prepared
+from veilcap.models.backends.graphs import read_tokenizer
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Floats, unit
 from veilcap.models.hub import ENCODER_FILE
@@ -49,9 +49,15 @@ class Embedder:
         self.spec.snapshot.keep_in_cache(self.encoder_data)
 
     def load(
-        self, device: str = "auto", backend: str = "auto", precision: str = "auto"
+        self,
+        device: str = "auto",
+        backend: str = "auto",
+        precision: str = "auto",
+        *,
+        two_batches: bool = False,
     ) -> "LoadedEmbedder":
-        return LoadedEmbedder(self, Runtime.choose(device, backend, precision, int8=True))
+        runtime = Runtime.choose(device, backend, precision, int8=True)
+        return LoadedEmbedder(self, runtime, two_batches=two_batches)
 
 
 class Towers(Protocol):
@@ -68,17 +74,23 @@ class LoadedEmbedder:
     Each tower is loaded when it is first used, since indexing and searching need one each.
     """
 
-    def __init__(self, embedder: Embedder, runtime: Runtime) -> None:
+    def __init__(self, embedder: Embedder, runtime: Runtime, *, two_batches: bool = False) -> None:
+        """`two_batches` suits a job, whose two workers then run at once, on half of the cores each.
+
+        Otherwise, and always on torch, a tower uses every core, and its callers take turns.
+        """
         self.runtime = runtime
         self._spec, self._data = embedder.spec, embedder.encoder_data
-        self.lock = threading.RLock()  # a tower uses every core, so callers take turns
+        self._loading, self._reads_texts = threading.Lock(), False
+        takes_turns = runtime.backend == "torch" or not two_batches
+        self.turn: AbstractContextManager[Any] = threading.RLock() if takes_turns else nullcontext()
         self._towers: Towers
         if runtime.backend == "torch":
             from veilcap.models.siglip.torch_towers import TorchTowers
 
             self._towers = TorchTowers(self._spec, runtime, self._data)
         else:
-            self._towers = OnnxTowers(self._spec, runtime.precision, self._data)
+            self._towers = OnnxTowers(self._spec, runtime.precision, self._data, two_batches)
 
     @property
     def batch_size(self) -> int:
@@ -87,21 +99,24 @@ class LoadedEmbedder:
     def embed_images(self, pictures: Sequence[Pixels]) -> Floats:
         """(pictures, width), for one or more pictures of any size."""
         pixels = as_batch(pictures, self._spec.size)
-        with self.lock:
+        self.prepare(texts=False)
+        with self.turn:
             return unit(self._image_tower(pixels))
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         """(texts, width), for one or more texts. A long text is cut."""
-        with self.lock:
+        self.prepare(images=False)
+        with self.turn:
             return unit(self._text_tower(self._tokenize(texts)))
 
     def prepare(self, *, images: bool = True, texts: bool = True) -> None:
         """Load towers now, so that their first use need not wait."""
-        with self.lock:
+        with self._loading:
             if images:
                 _ = self._image_tower
-            if texts:
+            if texts and not self._reads_texts:
                 side_by_side(lambda: self._text_tower, lambda: self._tokenizer)
+                self._reads_texts = True
 
     def _tokenize(self, texts: Sequence[str]) -> Indices:
         # It was trained on lower case, padded to the full length.
@@ -126,14 +141,9 @@ class LoadedEmbedder:
     def _tokenizer(self) -> Any:
         from sentencepiece import SentencePieceProcessor
 
-        snapshot, name = self._spec.snapshot, "tokenizer.model"
-        with _fatal():  # kept beside the graphs, since the hub's client is slow to import
-            return prepared(
-                "tokenizer",
-                snapshot.files[name],
-                lambda _: snapshot.file(name, self._data).read_bytes(),
-                lambda model, _: SentencePieceProcessor(model_proto=model),
-            )
+        with _fatal():
+            model = read_tokenizer(self._spec.snapshot, "tokenizer.model", self._data)
+        return SentencePieceProcessor(model_proto=model)
 
 
 def as_batch(pictures: Sequence[Pixels], size: int) -> Floats:

@@ -22,16 +22,19 @@ def open_image_tower(
 
 
 class OnnxTowers:
-    """Each operation uses every core, so memory does not grow with their number."""
+    """Each operation is divided among cores, so memory does not grow with their number."""
 
-    def __init__(self, spec: SiglipSpec, precision: str, data: Path | None) -> None:
-        self._spec, self._precision = spec, precision
+    def __init__(
+        self, spec: SiglipSpec, precision: str, data: Path | None, two_batches: bool
+    ) -> None:
+        self._spec, self._precision, self._two_batches = spec, precision, two_batches
+        self._threads = hardware.half_of_cores() if two_batches else hardware.cores()
         self._find_file = cache(partial(spec.snapshot.file, ENCODER_FILE, data))  # hashed once
 
     def load_image_tower(self) -> Callable[[Floats], Floats]:
         checksum = self._spec.snapshot.files[ENCODER_FILE]
         session = open_image_tower(
-            checksum, self._find_file, self._spec.heads, self._precision, hardware.cores()
+            checksum, self._find_file, self._spec.heads, self._precision, self._threads
         )
         return lambda pixels: run_one_by_one(session, pixels)
 
@@ -42,7 +45,8 @@ class OnnxTowers:
             self._find_file,
             partial(_build, "text_tower", self._spec.heads),
             self._precision,
-            hardware.cores(),
+            self._threads,
+            opens_quickly=not self._two_batches,  # a search has one text, and waits for it
         )
         return lambda tokens: run_one_by_one(session, tokens)[:, 0]
 

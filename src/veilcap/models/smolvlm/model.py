@@ -14,7 +14,7 @@ import numpy as np
 from veilcap.media.decoding import Picture, Pixels
 from veilcap.media.ocr import PageText
 from veilcap.models.backends import hardware
-from veilcap.models.backends.graphs import GRAPH_VERSION, cached_array
+from veilcap.models.backends.graphs import GRAPH_VERSION, cached_array, read_tokenizer
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, CaptionModel, Engine, Floats
 from veilcap.models.description import SearchSettings
@@ -96,7 +96,9 @@ class SmolVlmEngine(Engine):
         spec, data = model.spec, model.encoder_data
         self.runtime, self._spec = runtime, spec
 
-        self._tokenizer = Tokenizer.from_file(str(spec.generator.file("tokenizer.json", data)))
+        self._tokenizer = Tokenizer.from_buffer(
+            read_tokenizer(spec.generator, "tokenizer.json", data)
+        )
         every_token = [[token] for token in range(self._tokenizer.get_vocab_size())]
         [end] = self._encode(spec.end_of_turn)
         self._wording = Wording(self._tokenizer.decode_batch(every_token), end, spec.rules)
@@ -111,7 +113,7 @@ class SmolVlmEngine(Engine):
             self.networks = OnnxNetworks(spec, self._prefix, runtime.precision, data)
 
         # Its image tower is loaded only if a caller brings no embeddings.
-        self.reranker = LoadedEmbedder(model.embedder, runtime)
+        self.reranker = LoadedEmbedder(model.embedder, runtime, two_batches=True)
         self.reranker.prepare(images=False)
         looks = [look for kind in spec.kinds for look in kind.looks]
         self._kinds = [kind for kind in spec.kinds for _ in kind.looks]
@@ -138,8 +140,8 @@ class SmolVlmEngine(Engine):
     ) -> list[Answer]:
         photos = [np.asarray(picture, np.uint8) for picture in pictures]
         answers = {}
-        # Each network uses every core, so another batch's embedding waits for its turn too.
-        with self.reranker.lock:
+        # On torch each network uses every core, so another batch's embedding waits too.
+        with self.reranker.turn:
             if embeddings is None:
                 embeddings = self.reranker.embed_images(photos)
             kinds, cosines = self._classify(embeddings)

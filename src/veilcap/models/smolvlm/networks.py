@@ -61,7 +61,7 @@ class Networks(Protocol):
 
 
 class OnnxNetworks:
-    """Each operation uses every core, so memory does not grow with their number."""
+    """Two batches may run at once. Memory does not grow with the number of cores."""
 
     def __init__(self, spec: Spec, prefix: list[int], precision: str, data: Path | None) -> None:
         self._spec = spec
@@ -98,7 +98,8 @@ class OnnxNetworks:
         is_quick = part == "vision" and self._spec.merging is not None
         label = "quick vision model" if is_quick else f"{part} model"
         files, build = self._spec.generator.files, partial(self._build, part)
-        return open_built_graph(label, files, self._find_file, build, precision, hardware.cores())
+        threads = hardware.half_of_cores()
+        return open_built_graph(label, files, self._find_file, build, precision, threads)
 
     def _build(self, part: str, graph: Any, file: Path) -> bytes:
         from veilcap.models.smolvlm import graphs  # slow to import, and needed only once
