@@ -1,6 +1,7 @@
 """Pictures whose words are known, by which trust.py judges what captions quote."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -23,22 +24,30 @@ SCREENSHOTS = PublicSet(
 )
 LANDSCAPES = PublicSet("BIDS/BSDS500", "a04b7c6c", "BSDS500/data/images/*/*.jpg", held_out=20)
 TITLES = Path(__file__).with_name("screenshot_titles.json")  # model-labelled
-_STREET_SIGNS = 20
+_STREET_SIGNS = {"dev": (0, 20), "test": (20, 30)}  # from each half of the street photos
 _LEGIBLE = 32  # pixels of a word's height
 
 
+def _split(public, pictures, split):
+    """The rules were chosen on both of the set's usual splits, so test is what follows them."""
+    start, end = {"dev": (0, 2), "test": (2, 3)}[split]
+    return public.files(pictures)[start * public.held_out : end * public.held_out]
+
+
 def known_words(pictures, work, split):
-    known = dict(_receipts(pictures, split)) | dict(_street_signs(pictures, work, split))
-    known |= dict.fromkeys(STOP_SIGNS.split(pictures, split), Lettered("real signs", "stop"))
+    known = dict(_receipts(pictures, split))
+    for half in public_sets.SPLITS:
+        known |= islice(_street_signs(STREETS.split(pictures, half), work), *_STREET_SIGNS[split])
+    known |= dict.fromkeys(_split(STOP_SIGNS, pictures, split), Lettered("real signs", "stop"))
     titles = json.loads(TITLES.read_text("utf-8"))
-    for file in SCREENSHOTS.split(pictures, split):
+    for file in _split(SCREENSHOTS, pictures, split):
         title = titles.get(f"{file.parent.name}/{file.name}", "")
         known[file] = Lettered("real screenshots", title)
-    return known | draw_lettered(work, LANDSCAPES.split(pictures, split), split)
+    return known | draw_lettered(work, _split(LANDSCAPES, pictures, split), split)
 
 
 def _receipts(pictures, split):
-    for file in public_sets.RECEIPTS.split(pictures, split):
+    for file in _split(public_sets.RECEIPTS, pictures, split):
         data = file.parents[1]
         company = json.loads((data / "key" / f"{file.stem}.json").read_text("utf-8"))["company"]
         rows = (data / "box" / f"{file.stem}.csv").read_text("utf-8").splitlines()
@@ -46,10 +55,9 @@ def _receipts(pictures, split):
         yield file, Lettered("real receipts", company, f"{company} {every}")
 
 
-def _street_signs(pictures, work, split):
+def _street_signs(files, work):
     """Crops around each photo's largest word, as someone would frame that sign."""
-    found = 0
-    for file in STREETS.split(pictures, split):
+    for file in files:
         truth = file.parents[1] / "Gts" / f"gt_{file.stem}.txt"
         rows = [row.split(",", 8) for row in truth.read_text("utf-8-sig").splitlines() if row]
         words = [(row[8], np.array(row[:8], float).reshape(4, 2)) for row in rows]
@@ -62,9 +70,8 @@ def _street_signs(pictures, work, split):
             start = np.maximum(box.mean(0) - reach, 0)
             end = np.minimum(box.mean(0) + reach, image.size)
             image.crop((*start, *end)).save(crop := work / f"street-{file.stem}.png")
-        yield crop, Lettered("real signs", word, " ".join(word for word, _ in words))
-        if (found := found + 1) == _STREET_SIGNS:
-            return
+        # These transcripts mark every word of one or two letters as "###".
+        yield crop, Lettered("real signs", word, " ".join(word for word, _ in words), shortest=3)
 
 
 def _height(box):

@@ -158,14 +158,15 @@ def has_main_words(caption, main):
     return 2 * len(wanted & set(words_in(caption))) >= len(wanted)
 
 
-def untrue_words(caption, every):
+def untrue_words(caption, truth):
     """Those of its quotation, seller or numbers that the picture's transcript lacks.
 
     Spaces are ignored, since people and OCR part words differently. A misread letter counts.
     """
     claims = re.findall(r'".+"|(?<=^A receipt from )[A-Z0-9].*|\d+', caption)
-    transcript = "".join(words_in(every))
-    return [word for word in words_in(" ".join(claims)) if word not in transcript]
+    transcript = "".join(words_in(truth.every))
+    judged = [word for word in words_in(" ".join(claims)) if len(word) >= truth.shortest]
+    return [word for word in judged if word not in transcript]
 
 
 def measure_quoting(name, known, work):
@@ -177,7 +178,7 @@ def measure_quoting(name, known, work):
         if truth.main:
             found[truth.group].append(has_main_words(caption, truth.main))
         if truth.every:
-            invented.append(bool(untrue := untrue_words(caption, truth.every)))
+            invented.append(bool(untrue := untrue_words(caption, truth)))
             if untrue:
                 print(f"{file.name}: {', '.join(untrue)}, in: {caption}", file=sys.stderr)
         if truth.secrets:

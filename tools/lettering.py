@@ -5,6 +5,7 @@ The splits share their layouts, and have no names, signs or titles in common.
 
 import base64
 import random
+import zlib
 from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
@@ -19,31 +20,35 @@ class Lettered(NamedTuple):
     main: str = ""  # those that a caption should have
     every: str | None = None  # all of them, if they are known
     secrets: tuple[str, ...] = ()  # of which a caption may have no word
+    shortest: int = 1  # `every` leaves out words of fewer letters
 
 
-def _halves(text):
-    items = text.replace("\n", "").split("|")
-    return {"dev": items[::2], "test": items[1::2]}
+def _splits(**lists):
+    return {split: text.replace("\n", "").split("|") for split, text in lists.items()}
 
 
-SIGNS = _halves("""
-DANGER/HIGH VOLTAGE/KEEP OUT|CAUTION/WET FLOOR|NO PARKING/AT ANY TIME|ROAD/CLOSED|
-Blue Door Cafe|Harbour Books|FIRE EXIT/Keep clear|PRIVATE PROPERTY/NO TRESPASSING|
-Welcome to/Lakeside Park|Farmers Market/Every Saturday|BEWARE OF/THE DOG|
-DEEP WATER/NO SWIMMING|PLATFORM 4|SPEED/LIMIT/30|
-Golden Lion Hotel|The Old Mill Restaurant|Please do not/feed the ducks|Staff only/beyond this point|
-FOR SALE|OUT OF ORDER|WARNING/FALLING ROCKS|NOTICE/HARD HATS REQUIRED|
-Visitor Centre|City Library""")
-TITLES = _halves("""Notification settings|Privacy and security|Storage usage|Network preferences|
-Order history|Shopping basket|Create a new project|Choose your plan|Backup failed|Update available|
-Weekly weather forecast|Train departures|Display options|Sound and vibration|Sign in to continue|
-Reset your password|Recipes for autumn|Plan your next holiday""")
+SIGNS = _splits(
+    dev="""DANGER/HIGH VOLTAGE/KEEP OUT|NO PARKING/AT ANY TIME|Blue Door Cafe|FIRE EXIT/Keep clear|
+Welcome to/Lakeside Park|BEWARE OF/THE DOG|PLATFORM 4|Golden Lion Hotel|
+Please do not/feed the ducks|FOR SALE|WARNING/FALLING ROCKS|Visitor Centre""",
+    test="""CAUTION/LOW BRIDGE|NO ENTRY|Copper Kettle Tearoom|EMERGENCY/ASSEMBLY POINT|
+Flea Market/Sundays only|THIN ICE/STAY OFF|WEIGHT/LIMIT/7 TONS|The Anchor Inn|
+Please close/the gate|CLOSED FOR REPAIRS|NOTICE/DOGS MUST BE LEASHED|Town Hall""",
+)
+TITLES = _splits(
+    dev="""Notification settings|Storage usage|Order history|Create a new project|Backup failed|
+Weekly weather forecast|Display options|Sign in to continue|Recipes for autumn""",
+    test="""Language and region|Saved places|Your wish list|Invite your team|Printer offline|
+Bus departures|Battery health|Confirm your booking|Gardening in small spaces""",
+)
 # Many are ordinary words as well.
-PEOPLE = _halves("""Rose Baker|Grace Hill|Priya Raman|Tomasz Wielgosz|Will Power|Mark Price|
-Hope Summers|Joy Fields|Helen Okafor|Martin Lindqvist|Bill Page|Penny Book""")
-MARKS = _halves(
-    "shutterstock|Getty Images|© Dana Frost|Photo by Lee Marsh|PREVIEW|SAMPLE|"
-    "Wild Light Studio|pixhaven.com"
+PEOPLE = _splits(
+    dev="Rose Baker|Priya Raman|Will Power|Hope Summers|Helen Okafor|Bill Page",
+    test="Daisy Field|Anselm Okonkwo|Frank Church|April Waters|Yuki Brandvold|Cliff Banks",
+)
+MARKS = _splits(
+    dev="shutterstock|© Dana Frost|PREVIEW|Wild Light Studio",
+    test="dreamstime|Photo by Ida Thorn|PROOF|Silver Fern Pictures",
 )
 COLOURS = [
     ("#c00", "white"),
@@ -183,7 +188,8 @@ def draw_lettered(folder: Path, photos: list[Path], split: str) -> dict[Path, Le
         sign = _board(draw, SIGNS[split][index]) if index >= 4 and index % 3 else ""
         page = _on_photo(next(grounds), sign + inner)
         drawn.append((page, Lettered("private", secrets=(mark.removeprefix("Photo by"), stamp))))
-    files = [folder / f"lettered-{split}-{index:02}.jpg" for index in range(len(drawn))]
+    # Named for their content, so that none is left over from other texts.
+    files = [folder / f"lettered-{zlib.crc32(html.encode()):08x}.jpg" for (_, html), _ in drawn]
     if not all(file.exists() for file in files):
         render({file: page for file, (page, _) in zip(files, drawn, strict=True)})
     return {file: words for file, (_, words) in zip(files, drawn, strict=True)}

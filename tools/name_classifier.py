@@ -1,8 +1,8 @@
-"""Fit the classifier by which search tells a person's name from a query that has a look.
+"""Fit the classifier by which search and quoting tell a person's name from other words.
 
     python tools/name_classifier.py
 
-It is a logistic regression on the query's embedding. Run this again when the search model changes.
+It is a logistic regression on the words' embedding. Run this again when the search model changes.
 """
 
 import random
@@ -15,7 +15,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from veilcap.base.threads import chunks
-from veilcap.index.looks import NAME_CLASSIFIER
+from veilcap.models.person_names import NAME_CLASSIFIER
 from veilcap.models.siglip.embedder import Embedder
 
 WHOLE_NAMES, SINGLE_NAMES, TITLED_NAMES = 150, 70, 24

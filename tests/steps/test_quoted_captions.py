@@ -17,6 +17,8 @@ from veilcap.steps import config
 from veilcap.steps.caption import CaptionRunner, caption_steps
 from veilcap.steps.config import CaptionConfig
 from veilcap.steps.runner import Runner
+from veilcap.training.distributed import World
+from veilcap.training.labels import Labeller
 
 RECEIPT = Path(__file__).parents[2] / "examples/photos/receipt.png"
 QUOTED = "A receipt from Corner Bakery"
@@ -61,6 +63,14 @@ def test_a_teacher_and_a_machine_without_ocr_do_not_quote(monkeypatch):
     monkeypatch.setattr(config, "has_ocr", lambda: False)
     assert veilcap.load().caption(RECEIPT)[0].caption == outcome.caption.caption
     assert quoting.settings() != settings  # so that no job is resumed half quoted
+
+
+def test_distilling_gets_labels_without_quotations(tmp_path):
+    [item] = as_items(RECEIPT, None)
+    labeller = Labeller(CaptionConfig(open_model("default")), tmp_path / "labels.jsonl", World())
+    labels, _ = labeller.label({"hash": item}, [])
+    assert labels["hash"].caption
+    assert "Bakery" not in labels["hash"].caption
 
 
 def test_an_index_quotes_once_it_may_read_and_keeps_that(tmp_path):

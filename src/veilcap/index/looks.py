@@ -7,17 +7,15 @@ space, the least cosine alone decides.
 import json
 import math
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import load_file
 
 from veilcap.index.database import Database
 from veilcap.index.vectors import Cosines, Floats, unpack
 from veilcap.models.keywords.embeddings import built_in_embeddings
+from veilcap.models.person_names import name_log_odds, name_weights
 from veilcap.models.siglip.embedder import Embedder
 
-NAME_CLASSIFIER = Path(__file__).with_name("names.safetensors")  # see tools/name_classifier.py
 _MOST_WORDS_OF_A_NAME = 4
 
 _RIVAL = 0.03  # if the best picture fits, so do those this close to it
@@ -31,12 +29,12 @@ class Looks:
 
     def prepare(self) -> None:
         """Load now what a search would wait for."""
-        if self._name_weights is not None:
+        if self._is_calibrated:
             _ = self._keywords
 
     def least_cosine(self, cosines: Cosines, fits: float) -> float:
         """That a hit by meaning needs: about `fits`, or infinity if none is to be listed."""
-        if self._name_weights is None:
+        if not self._is_calibrated:
             return with_rivals(cosines, fits)
         if not self._is_shown(cosines):
             return math.inf
@@ -44,10 +42,8 @@ class Looks:
 
     def is_name(self, query: str, embedding: Floats) -> bool:
         """A name fits any portrait a little, so it would list strangers."""
-        weights = self._name_weights
-        if weights is None or len(query.split()) > _MOST_WORDS_OF_A_NAME:
-            return False
-        return bool(embedding @ weights[:-1] + weights[-1] > 0)
+        is_short = len(query.split()) <= _MOST_WORDS_OF_A_NAME
+        return is_short and bool(name_log_odds(embedding, self._embedder.embedding_space) > 0)
 
     def _is_shown(self, cosines: Cosines) -> bool:
         """A cello fits "violin" well, but "cello" far better, and so needs a higher cosine."""
@@ -65,10 +61,10 @@ class Looks:
                 return True
         return False
 
-    @cached_property
-    def _name_weights(self) -> Floats | None:
-        """Of a logistic regression, with its bias last."""
-        return load_file(NAME_CLASSIFIER).get(self._embedder.embedding_space)
+    @property
+    def _is_calibrated(self) -> bool:
+        """The figures here were chosen in the space that the name classifier was fitted in."""
+        return name_weights(self._embedder.embedding_space) is not None
 
     @cached_property
     def _keywords(self) -> Floats:

@@ -147,7 +147,9 @@ class Engine(ABC):
         computes them if they are not given, and any other ignores them.
         """
 
-    def quote(self, caption: str, embedding: Floats, read: Callable[[], "PageText"]) -> str:
+    def quote(
+        self, caption: str, picture: Picture, embedding: Floats, read: Callable[[], "PageText"]
+    ) -> str:
         """A caption from `describe`, with those words of its picture that are worth quoting.
 
         `read` gives the picture's text. It is slow, so it is called only where there may be some.

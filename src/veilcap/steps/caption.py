@@ -123,14 +123,15 @@ class CaptionStep(Step):
         if (first := next(pictures, None)) is not None:
             search, prompt = self.config.search(), self.config.prompt
             answers = iter(self.engine.describe(chain([first], pictures), search, prompt, known))
-        for (_, blank, part), results in zip(seen, earlier, strict=True):
+        for (picture, blank, part), results in zip(seen, earlier, strict=True):
             if blank and model.is_remote:
                 next(answers)
             answer = Answer(blank, 1.0) if blank else next(answers)
             embedding = results.get(EmbeddingStep.name)
             if self._quotes and not blank and embedding is not None:
                 read = partial(self._read, part, results)
-                answer = answer._replace(caption=self.engine.quote(answer.caption, embedding, read))
+                quoted = self.engine.quote(answer.caption, picture, embedding, read)
+                answer = answer._replace(caption=quoted)
             yield CaptionResult(**answer._asdict(), model=model.name)
 
     def _read(self, part: Part | None, results: Mapping[str, Any]) -> PageText:

@@ -18,6 +18,7 @@ from veilcap.models.backends.graphs import GRAPH_VERSION, cached_array, read_tok
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, CaptionModel, Engine, Floats
 from veilcap.models.description import SearchSettings
+from veilcap.models.person_names import name_log_odds
 from veilcap.models.search import candidates
 from veilcap.models.siglip.embedder import Embedder, LoadedEmbedder, as_batch
 from veilcap.models.smolvlm.networks import Networks, OnnxNetworks
@@ -120,7 +121,9 @@ class SmolVlmEngine(Engine):
         self._looks = self._embed_looks(looks)
         self._quoter = None
         if spec.quoting:
-            self._quoter = Quoter(spec, spec.quoting, self._wording.pieces, self._embed_looks)
+            self._quoter = Quoter(
+                spec, spec.quoting, self._wording.pieces, self._embed_looks, self._name_odds
+            )
         self._embed_subject = lru_cache(_SUBJECTS_KEPT)(lambda x: self.reranker.embed_texts([x]))
 
     @property
@@ -159,11 +162,17 @@ class SmolVlmEngine(Engine):
                     answers[photo] = answer
         return [answers[photo] for photo in range(len(photos))]
 
-    def quote(self, caption: str, embedding: Floats, read: Callable[[], PageText]) -> str:
+    def quote(
+        self, caption: str, picture: Picture, embedding: Floats, read: Callable[[], PageText]
+    ) -> str:
         if self._quoter is None:
             return caption
         [kind], _ = self._classify(embedding[None])
-        return self._quoter.quote(caption, kind, embedding, read)
+        return self._quoter.quote(caption, kind, np.asarray(picture, np.uint8), embedding, read)
+
+    def _name_odds(self, texts: list[str]) -> Floats:
+        space = Embedder(self._spec.reranker).embedding_space
+        return name_log_odds(self.reranker.embed_texts(texts), space)
 
     def _embed_looks(self, looks: list[str]) -> Floats:
         files, precision = self._spec.reranker.snapshot.files, self.runtime.precision

@@ -50,18 +50,22 @@ class Quoting(Settings):
 
     # A picture that is most like one of these is a person's paper, or a sign in a public place.
     personal_looks: tuple[str, ...]
+    medical_looks: tuple[str, ...]  # personal too
     public_looks: tuple[str, ...]
     bearers: tuple[str, ...]  # words of a caption, for things whose text is worth quoting
     claims: tuple[str, ...]  # where a caption begins to guess at that text
     marks: tuple[str, ...]  # anywhere in a line that is laid over a picture, or holds a code
+    credits: tuple[str, ...]  # words that, on a photo, are likelier its maker's than a sign's
     sensitive: tuple[str, ...]  # words, besides those of `Rules.sensitive`
     personal_cues: tuple[str, ...]  # anywhere in a line of a letter, a form, a card or a chat
+    medical_cues: tuple[str, ...]  # the same, of a medical paper
     names: tuple[str, ...]  # words: forms of address, and given names that are ordinary words too
     papers: tuple[str, ...]  # words that say what kind of paper one is
     headings: tuple[str, ...]  # other words of headings, which are nobody's name
     places: tuple[str, ...]  # words that make a name a business's or a place's
     not_sellers: tuple[str, ...]  # words of a receipt's other first lines
-    legal_forms: tuple[str, ...]  # words that name no seller by themselves
+    streets: tuple[str, ...]  # words of an address
+    legal_forms: tuple[str, ...]  # words that are left off the end of a seller's name
     menus: tuple[str, ...]  # words of a program's menu bar, which is no title
     short_words: tuple[str, ...]  # on a sign, others of one or two letters are pieces of words
 
