@@ -22,6 +22,7 @@ from veilcap.media.decoding import Within
 from veilcap.media.formats import pdf
 from veilcap.media.ocr import PageText, TextReader
 from veilcap.models.siglip.embedder import LoadedEmbedder
+from veilcap.steps.batching import batch_sizes
 from veilcap.steps.contract import Step
 from veilcap.steps.pipeline import InputPipeline
 from veilcap.steps.runner import Runner
@@ -126,3 +127,17 @@ def test_what_a_key_has_opened_is_marked_as_secret(folder, age_key):
     plain, sealed = runner.run(as_items([CAT, "cat.jpg.age"]))
     assert (plain.is_secret, sealed.is_secret) == (False, True)
     assert (plain.content, plain.results) == (sealed.content, sealed.results)
+
+
+@pytest.mark.parametrize(
+    ("count", "most", "workers", "sizes"),
+    [
+        (50, 8, 2, [8, 8, 8, 8, 8, 5, 3, 2]),
+        (2, 8, 2, [1, 1]),
+        (10, 32, 4, [3, 3, 3, 1]),
+        (9, 8, 1, [8, 1]),
+        (0, 8, 2, []),
+    ],
+)
+def test_batches_shrink_towards_the_end(count, most, workers, sizes):
+    assert list(batch_sizes(count, most, workers)) == sizes

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Generic, Protocol, TypeVar
 
 from veilcap.base.errors import FatalError, VeilcapError
@@ -82,6 +82,19 @@ def run_batch(
     return filled(lambda _: next(remaining))
 
 
+def batch_sizes(count: int, most: int, workers: int) -> Iterator[int]:
+    """Full batches, and then ever smaller ones, so that the workers end at nearly the same time.
+
+    This is guided self-scheduling: a batch takes one worker's share of what is left.
+    """
+    least = min(math.ceil(most / 4), math.ceil(count / workers))  # a tiny batch is wasteful
+    while count:
+        share = max(math.ceil(count / workers), least)
+        size = min(share, most, count)
+        yield size
+        count -= size
+
+
 def in_batches(
     tasks: Iterable[Task],
     count: int,
@@ -90,11 +103,10 @@ def in_batches(
     model: Batched,
 ) -> Iterator[Value | VeilcapError]:
     """For `count` tasks, in order. While one thread decodes files, another runs the model."""
-    if not count:
-        return
     workers = model.workers
-    rounds = math.ceil(count / (workers * model.batch_size))  # equal, so that none idles
-    batches = chunks(tasks, math.ceil(count / (workers * rounds)))
+    remaining = iter(tasks)
+    sizes = batch_sizes(count, model.batch_size, workers)
+    batches = (list(islice(remaining, size)) for size in sizes)
 
     def work(batch: list[Task]) -> list[Value | Exception]:
         taken = (batch.pop(0) for _ in range(len(batch)))  # a fetched file goes once it is read
