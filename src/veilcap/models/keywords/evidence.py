@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 from veilcap.models.contract import Floats, unit
 from veilcap.models.keywords.terms import Term
@@ -43,8 +42,9 @@ class Evidence:
         can be seen is right more often than an activity or a place that goes with the subject.
         """
         ranked = np.argsort(-cosines, kind="stable")[:_RUNNERS_UP]
+        softmax = np.exp(cosines[ranked] / _TEMPERATURE)
         shares: defaultdict[str, float] = defaultdict(float)
-        for index, share in zip(ranked, softmax(cosines[ranked] / _TEMPERATURE), strict=True):
+        for index, share in zip(ranked, softmax / softmax.sum(), strict=True):
             for keyword in self._terms[index].keywords:
                 shares[keyword] += share  # so a leopard and a cheetah both speak for "animal"
 
