@@ -3,7 +3,7 @@
     python tools/keyword_weights.py PICTURES
 
 It is a logistic regression on keyword_labels.jsonl, in which a model has marked the candidate
-keywords of 240 dev pictures of benchmarks/keywords.py as right or wrong. It writes weights.npy, and
+keywords of 200 dev pictures of benchmarks/keywords.py as right or wrong. It writes weights.npy, and
 prints what each threshold would give on dev, with the right keywords cross-validated.
 """
 
@@ -67,7 +67,7 @@ def main():
         weights = fit_scaled(features[~held], is_right[~held])
         odds[held] = features[held] @ weights[:-1] + weights[-1]
     print("| Log-odds above | Keywords a picture | Right, % |\n| ---: | ---: | ---: |")
-    for threshold in (0, 0.2, 0.4, 0.6):
+    for threshold in (-0.4, -0.2, 0, 0.2, 0.4):
         given = is_right[odds > threshold]
         print(f"| {threshold} | {len(given) / len(labels):.1f} | {100 * given.mean():.1f} |")
     np.save(WEIGHTS_FILE, fit_scaled(features, is_right).astype(np.float32))

@@ -11,7 +11,7 @@ from veilcap.models.keywords.evidence import MEASURES, Evidence
 from veilcap.models.keywords.terms import Term
 
 MAX_KEYWORDS = 10
-VERSION = 4  # raise it with any change to the rules, so that stored keywords are chosen again
+VERSION = 5  # raise it with any change to the rules, so that stored keywords are chosen again
 # Of a logistic regression on a keyword's features, with its bias last: tools/keyword_weights.py.
 WEIGHTS_FILE = Path(__file__).with_name("weights.npy")
 
