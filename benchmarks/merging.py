@@ -28,7 +28,7 @@ from veilcap.steps.config import CaptionConfig
 sys.path.append(str(Path(__file__).parents[1] / "tools"))
 import public_sets
 
-STRENGTHS = (0, 1, 1.5, 2.2)
+STRENGTHS = (0, 1, 1.5, 2.5)
 TIMED_PHOTOS = 32
 
 
