@@ -28,10 +28,10 @@ class Bigrams(Decoder):
         return Step(state.shared["table"][torch.arange(len(tokens))[:, None], tokens], state)
 
 
-def search(tables, decoder=None, not_last=(), never=(), bonus=None, **settings):
+def search(tables, decoder=None, not_last=(), never=(), guide=None, **settings):
     features = Features(tables.flatten(1), torch.empty(len(tables), 0, 0))
     stepper = TorchStepper(decoder or Bigrams(), features)
-    return beam_search(stepper, len(tables), SearchSettings(**settings), not_last, never, bonus)
+    return beam_search(stepper, len(tables), SearchSettings(**settings), not_last, never, guide)
 
 
 def table(probs):
@@ -55,9 +55,17 @@ def test_a_beam_finds_what_greedy_misses():
     assert found.confidence == pytest.approx(0.4**0.5)
 
 
-def test_a_bonus_lifts_only_its_own_photos_caption():
+@pytest.mark.parametrize(("while_writing", "at_the_end"), [(1, 0), (0, 1)])
+def test_a_guide_lifts_only_its_own_photos_caption(while_writing, at_the_end):
+    class Guide:
+        def steer(self, photos, history, gains, choices):
+            return gains - while_writing * ((photos == 1)[:, None, None] & (choices == A))
+
+        def bonus(self, photo, tokens):
+            return at_the_end * ((photo, tokens) == (1, [B]))
+
     probs = table({(START, A): 0.6, (START, B): 0.4, (A, END): 1, (B, END): 1}).repeat(2, 1, 1)
-    found = search(probs, beam=2, bonus=lambda photo, tokens: (photo, tokens) == (1, [B]))
+    found = search(probs, beam=2, guide=Guide())
     assert [caption.tokens for caption in found] == [[A], [B]]
 
 

@@ -63,10 +63,11 @@ def test_a_bundled_model_gives_torchs_caption(name):
 def test_the_bundled_models_keep_the_identities_that_indexes_know():
     assert {folder.name: open_model(folder.name).identity for folder in BUNDLED.iterdir()} == {
         "balanced-2": "e5e4e5d4d38219f27e2c48ea5b30b9ba",
-        "balanced-3": "2a137b76b1117dd6acb4ab80a08915ac",
+        "balanced-3": "48f0745523021347b38ba9d9f6f04f08",
         "default-1": "2e2db4ac5d3d908a6d52926370bee22e",
         "fast-1": "51943e0b68151e64c755f5912524087d",
         "fast-2": "9422833fbfd2243954c4c3c47ab1a22f",
+        "fast-3": "0a14084a9e901e20c9f68d78cd93c63f",
         "private-1": "aec74c233c30bbe5d472d15fa68755bd",
         "private-2": "93bca0374a7af2593ba3b491946a64d4",
     }

@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx_caption
 import pytest
 from drawings import write_dataset
@@ -15,7 +16,7 @@ from drawings import write_dataset
 import veilcap
 from veilcap.media.decoding import as_pixels
 from veilcap.models.backends.hardware import int8_is_fast
-from veilcap.models.encoder_decoder.doubt import ConceptCheck
+from veilcap.models.encoder_decoder.concept_check import ConceptCheck, ConceptGuide
 from veilcap.models.encoder_decoder.folder import BUNDLED, StoredModel
 from veilcap.models.names import open_model
 from veilcap.models.siglip.embedder import Embedder
@@ -94,6 +95,21 @@ def test_balanced_doubts_what_the_picture_does_not_show():
     for text in ("a man on a surfboard", "a plate of pizza", "a"):
         assert check.support(answer.embedding, vocabulary.encode(text)) < model.search.doubt_below
     assert engine.describe([cat], model.search.changed(doubt_below=99.0), None)[0].uncertain
+
+
+def test_balanced_favours_what_it_sees_and_names_it_once():
+    model, cat = open_model("balanced"), as_pixels(PHOTOS / "cat.jpg", 224)
+    [answer] = model.load("cpu").describe([cat], model.search, None)
+    guide = ConceptGuide(ConceptCheck(model.stored), answer.embedding[None], model.search)
+    encode = model.stored.vocabulary.encode
+    history = np.array([[encode("a small"), encode("two cats")]])
+    choices = np.array([[encode("cat bus the")] * 2])
+    even = np.full(choices.shape, np.log(1 / 3), np.float32)
+
+    [[first, again]] = np.exp(guide.steer(np.array([0]), history, even, choices))
+    assert first[0] > 2 * first[1] == pytest.approx(2 * first[2])
+    assert again[0] < again[1] / 10
+    assert (first.sum(), again.sum()) == pytest.approx((1, 1))
 
 
 def test_balanced_embeds_as_search_does_whatever_its_batch():

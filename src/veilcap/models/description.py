@@ -100,7 +100,9 @@ class SearchSettings(Settings):
     never: tuple[str, ...] | None = None  # words, and pairs of words, that are never written
     doubt_below: float | None = None  # the least support of a sure caption; needs `decoder.checks`
     # With those checks too, a caption is chosen by its rank + support_weight · its support.
-    support_weight: float | None = Field(None, gt=0, exclude_if=lambda weight: weight is None)
+    support_weight: float | None = Field(None, ge=0, exclude_if=lambda weight: weight is None)
+    # And a word's log-probability rises by concept_weight · its prominence in the picture.
+    concept_weight: float | None = Field(None, ge=0, le=5, exclude_if=lambda weight: weight is None)
 
     def changed(self, **options: object) -> "SearchSettings":
         """With the options that are not None."""

@@ -1,7 +1,7 @@
 """Beam search, written once for every decoder and back end. It needs no torch."""
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,9 +13,9 @@ from veilcap.text.vocabulary import END, START
 
 Indices = NDArray[np.int64]
 Scores = NDArray[np.float32]
-Bonus = Callable[[int, list[int]], float]  # to the rank of a photo's caption, by its tokens
 
 _SPARE_CHOICES = 6  # beyond the beam, to stand in for those that a rule forbids
+_GUIDED_CHOICES = 24  # a guide may raise a token from far behind
 
 
 class Stepper(Protocol):
@@ -31,6 +31,16 @@ class Stepper(Protocol):
         """As `Decoder.reorder`."""
 
 
+class Guide(Protocol):
+    """What is known of a batch's photos apart from the decoder."""
+
+    def steer(self, photos: Indices, history: Indices, gains: Scores, choices: Indices) -> Scores:
+        """New log-probabilities for `choices`, (photos, beams, choices), after `history`."""
+
+    def bonus(self, photo: int, tokens: list[int]) -> float:
+        """To the rank of a photo's finished caption."""
+
+
 @dataclass(frozen=True)
 class Hypothesis:
     tokens: list[int]  # without the start and end tokens
@@ -44,15 +54,15 @@ def beam_search(
     settings: SearchSettings,
     not_last: Collection[int] = (),
     never: Collection[Sequence[int]] = (),
-    bonus: Bonus | None = None,
+    guide: Guide | None = None,
 ) -> list[Hypothesis]:
     """The best caption for each of `count` photos, which never depends on the other photos."""
-    if bonus is None:
+    if guide is None:
         return [found[0] for found in candidates(stepper, count, settings, not_last, never)]
     best = []
-    rivals = candidates(stepper, count, settings, not_last, never, at_least=settings.beam)
+    rivals = candidates(stepper, count, settings, not_last, never, settings.beam, guide=guide)
     for photo, found in enumerate(rivals):
-        ranks = [caption.rank + bonus(photo, caption.tokens) for caption in found]
+        ranks = [caption.rank + guide.bonus(photo, caption.tokens) for caption in found]
         best.append(found[int(np.argmax(ranks))])
     return best
 
@@ -65,6 +75,7 @@ def candidates(
     never: Collection[Sequence[int]] = (),
     at_least: int = 1,
     within: float = math.inf,
+    guide: Guide | None = None,
 ) -> list[list[Hypothesis]]:
     """For each photo, the captions that ended on the beam, best first.
 
@@ -74,6 +85,7 @@ def candidates(
     """
     beam, penalty = settings.beam, settings.length_penalty
     rules = _Rules(settings.no_repeat, not_last, never)
+    spare = _GUIDED_CHOICES if guide else _SPARE_CHOICES
     found: list[list[Hypothesis]] = [[] for _ in range(count)]
     # These cover only the photos that are still being searched.
     photos = np.arange(count)
@@ -84,7 +96,9 @@ def candidates(
 
     for words in range(settings.max_words + 1):
         # Extend every beam by its likeliest tokens, and keep each photo's best.
-        gains, choices = stepper.step(history[:, :, -1], beam + _SPARE_CHOICES)
+        gains, choices = stepper.step(history[:, :, -1], beam + spare)
+        if guide:
+            gains = guide.steer(photos, history, gains, choices)
         totals = scores[:, :, None] + np.where(np.isnan(gains), np.float32(-1e9), gains)
         totals[rules.forbidden(history, choices)] = -np.inf
         totals = totals.reshape(len(photos), -1)

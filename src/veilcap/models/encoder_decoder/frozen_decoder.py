@@ -12,7 +12,7 @@ from veilcap.models.contract import AttentionMaps
 from veilcap.models.description import BUILT_IN_DECODERS, SearchSettings
 from veilcap.models.encoder_decoder.folder import StoredModel
 from veilcap.models.encoder_decoder.frozen_encoder import Encoded
-from veilcap.models.search import Bonus, Hypothesis, Indices, Scores, beam_search
+from veilcap.models.search import Guide, Hypothesis, Indices, Scores, beam_search
 
 if TYPE_CHECKING:
     from veilcap.models.encoder_decoder.torch_backend import TorchDecoder
@@ -37,16 +37,16 @@ class FrozenDecoder:
             self._on_torch  # noqa: B018  # loads it
 
     def __call__(
-        self, encoded: Encoded, settings: SearchSettings, bonus: Bonus | None = None
+        self, encoded: Encoded, settings: SearchSettings, guide: Guide | None = None
     ) -> list[Hypothesis]:
         if not self._sessions:
-            return self._on_torch.search(*encoded, settings, bonus)
+            return self._on_torch.search(*encoded, settings, guide)
         start, step = self._sessions
         vocabulary = self.stored.vocabulary
         stepper = OnnxStepper(start, step, encoded, len(vocabulary))
         not_last = vocabulary.ids_of(settings.not_last)
         never = vocabulary.phrases_of(settings.never or ())
-        return beam_search(stepper, len(encoded.pooled), settings, not_last, never, bonus)
+        return beam_search(stepper, len(encoded.pooled), settings, not_last, never, guide)
 
     def attention(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
         """For one photo. Torch traces it, whichever back end wrote the caption."""

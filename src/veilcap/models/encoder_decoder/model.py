@@ -14,13 +14,12 @@ from veilcap.models import hub
 from veilcap.models.backends.runtime import Runtime
 from veilcap.models.contract import Answer, AttentionMaps, CaptionModel, Engine, Floats
 from veilcap.models.description import InputSettings, SearchSettings
-from veilcap.models.encoder_decoder.doubt import ConceptCheck
+from veilcap.models.encoder_decoder.concept_check import ConceptCheck, ConceptGuide
 from veilcap.models.encoder_decoder.folder import DESCRIPTION_FILE, WEIGHTS_FILE, StoredModel
 from veilcap.models.encoder_decoder.frozen_decoder import FrozenDecoder
 from veilcap.models.encoder_decoder.frozen_encoder import Encoded, FrozenEncoder
 from veilcap.models.encoder_decoder.siglip_encoder import is_published_siglip
 from veilcap.models.encoder_decoder.stored_graphs import GRAPHS_FILE
-from veilcap.models.search import Bonus
 
 _CHEAP_BATCH = 32  # no more, since remote files wait in memory for a few batches
 
@@ -122,9 +121,9 @@ class EncoderDecoderEngine(Engine):
         encoded = self.encoder(map(as_planes, pictures))
         lengths = [max(np.linalg.norm(row), np.float32(1e-12)) for row in encoded.pooled]
         directions = np.asarray(encoded.pooled / np.array(lengths)[:, None], np.float32)
-        bonus = self._bonus(directions, search.support_weight)
+        guide = self._guide(directions, search)
         answers = []
-        for index, best in enumerate(self.decoder(encoded, search, bonus)):
+        for index, best in enumerate(self.decoder(encoded, search, guide)):
             own = Encoded(encoded.pooled[index : index + 1], encoded.grid[index : index + 1])
             caption = self._stored.vocabulary.decode(best.tokens)
             trace = partial(self._trace, own, best.tokens) if self._can_trace else None
@@ -134,12 +133,10 @@ class EncoderDecoderEngine(Engine):
             answers.append(Answer(caption, best.confidence, uncertain, trace, embedding))
         return answers
 
-    def _bonus(self, embeddings: Floats, weight: float | None) -> Bonus | None:
-        """It favours the caption that names what the picture shows most clearly."""
-        check = self._check
-        if check is None or weight is None:
-            return None
-        return lambda photo, tokens: weight * check.support(embeddings[photo], tokens)
+    def _guide(self, embeddings: Floats, search: SearchSettings) -> ConceptGuide | None:
+        if self._check and (search.support_weight or search.concept_weight):
+            return ConceptGuide(self._check, embeddings, search)
+        return None
 
     def _trace(self, encoded: Encoded, tokens: list[int]) -> AttentionMaps | None:
         return self._attention(encoded, tokens)

@@ -15,7 +15,7 @@ from veilcap.models.encoder_decoder.encoder import Encoder, Features, resample
 from veilcap.models.encoder_decoder.stepping import TorchStepper
 from veilcap.models.encoder_decoder.tensor_files import as_arrays, as_tensors
 from veilcap.models.encoder_decoder.weights import Arrays
-from veilcap.models.search import Bonus, Hypothesis, beam_search
+from veilcap.models.search import Guide, Hypothesis, beam_search
 from veilcap.text.vocabulary import Vocabulary
 
 
@@ -75,13 +75,13 @@ class Model(nn.Module):
 
     @torch.no_grad()
     def search(
-        self, features: Features, settings: SearchSettings, bonus: Bonus | None = None
+        self, features: Features, settings: SearchSettings, guide: Guide | None = None
     ) -> list[Hypothesis]:
         """Each photo's caption, from the encoder's features."""
         stepper = TorchStepper(self.decoder, self.adapt(features))
         not_last = self.vocabulary.ids_of(settings.not_last)
         never = self.vocabulary.phrases_of(settings.never or ())
-        return beam_search(stepper, len(features.pooled), settings, not_last, never, bonus)
+        return beam_search(stepper, len(features.pooled), settings, not_last, never, guide)
 
     def own_weights(self) -> dict[str, Any]:
         """The weights that the model hub cannot supply."""

@@ -14,7 +14,7 @@ from veilcap.models.encoder_decoder.network import Model
 from veilcap.models.encoder_decoder.stepping import trace_attention
 from veilcap.models.encoder_decoder.tensor_files import as_arrays
 from veilcap.models.encoder_decoder.weights import digest
-from veilcap.models.search import Bonus, Hypothesis
+from veilcap.models.search import Guide, Hypothesis
 
 
 class TorchEncoder:
@@ -37,10 +37,10 @@ class TorchDecoder:
         self._lock = threading.Lock()
 
     def search(
-        self, pooled: Floats, grid: Floats, settings: SearchSettings, bonus: Bonus | None
+        self, pooled: Floats, grid: Floats, settings: SearchSettings, guide: Guide | None
     ) -> list[Hypothesis]:
         with self._lock:
-            return self._model.search(self._features(pooled, grid), settings, bonus)
+            return self._model.search(self._features(pooled, grid), settings, guide)
 
     def attention(self, pooled: Floats, grid: Floats, tokens: list[int]) -> AttentionMaps | None:
         """Where it looks as it writes `tokens` for one photo, if it reports that."""
