@@ -67,7 +67,6 @@ def test_the_bundled_models_keep_the_identities_that_indexes_know():
         "default-1": "2e2db4ac5d3d908a6d52926370bee22e",
         "fast-1": "51943e0b68151e64c755f5912524087d",
         "fast-2": "9422833fbfd2243954c4c3c47ab1a22f",
-        "fast-3": "0a14084a9e901e20c9f68d78cd93c63f",
         "private-1": "aec74c233c30bbe5d472d15fa68755bd",
         "private-2": "93bca0374a7af2593ba3b491946a64d4",
     }

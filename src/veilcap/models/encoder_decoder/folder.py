@@ -38,7 +38,7 @@ BUNDLED = Path(__file__).parents[1] / "bundled"
 ALIASES = {
     "default": "default-3",
     "balanced": "balanced-3",
-    "fast": "fast-3",
+    "fast": "fast-2",
     "private": "private-2",
 }
 SMOLVLM_MODELS = ("default-2", "default-3")  # the bundled models that are no model folders
