@@ -66,7 +66,8 @@ def test_default_names_what_is_there_and_then_needs_no_torch_or_network(cli, key
 def test_balanced_is_the_default_where_an_encoder_decoder_is_needed(cli, tmp_path):
     command = "caption", PHOTOS / "cat.jpg", "--format", "jsonl", "--backend", "torch"
     result = json.loads(cli(*command, "--attention", tmp_path).out)
-    assert (result["model"], "cat" in result["caption"].split()) == ("balanced-3", True)
+    assert result["model"] == "balanced-3"
+    assert re.search(r"\bcat\b", result["caption"])
     assert (tmp_path / "cat.jpg.attention.png").exists()
     assert 'start = "balanced"' in cli("recipes", "fine-tune").out
 
@@ -102,8 +103,8 @@ def test_balanced_favours_what_it_sees_and_names_it_once():
     [answer] = model.load("cpu").describe([cat], model.search, None)
     guide = ConceptGuide(ConceptCheck(model.stored), answer.embedding[None], model.search)
     encode = model.stored.vocabulary.encode
-    history = np.array([[encode("a small"), encode("two cats")]])
-    choices = np.array([[encode("cat bus the")] * 2])
+    history = np.array([[encode("a small"), encode("a tabby")]])
+    choices = np.array([[encode("tabby bus the")] * 2])
     even = np.full(choices.shape, np.log(1 / 3), np.float32)
 
     [[first, again]] = np.exp(guide.steer(np.array([0]), history, even, choices))
