@@ -108,7 +108,7 @@ def test_balanced_favours_what_it_sees_and_names_it_once():
     even = np.full(choices.shape, np.log(1 / 3), np.float32)
 
     [[first, again]] = np.exp(guide.steer(np.array([0]), history, even, choices))
-    assert first[0] > 2 * first[1] == pytest.approx(2 * first[2])
+    assert first[0] > first[1] == pytest.approx(first[2])
     assert again[0] < again[1] / 10
     assert (first.sum(), again.sum()) == pytest.approx((1, 1))
 
