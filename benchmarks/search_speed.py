@@ -31,8 +31,7 @@ from veilcap.index.database import Database
 from veilcap.index.vectors import pack
 from veilcap.index.words import update_words
 from veilcap.jobs.contract import Policy
-from veilcap.jobs.index_steps import Indexing
-from veilcap.jobs.indexing import IndexJob
+from veilcap.jobs.indexing import Indexing, IndexJob  # where an earlier checkout has both
 from veilcap.media.decoding import as_pixels
 from veilcap.models.siglip.embedder import Embedder
 from veilcap.storage.finding import find_sources

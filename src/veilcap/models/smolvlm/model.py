@@ -61,7 +61,7 @@ class SmolVlmModel(CaptionModel):
 
     @property
     def memory(self) -> int:
-        return 1_500_000_000
+        return 1_900_000_000
 
     @property
     def embedder(self) -> Embedder:
