@@ -16,10 +16,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from machine import describe_machine
-from trust import captions_of, coco_photos, names_class, share
+from trust import captions_of, cider, coco_photos, names_class, share
 
 from veilcap.documents.finding import as_items
-from veilcap.metrics import References
 from veilcap.models.names import open_model
 from veilcap.models.smolvlm.spec import Merging
 from veilcap.steps.caption import CaptionRunner
@@ -43,11 +42,8 @@ def with_strength(strength):
 
 def truth(model, coco, objects, work):
     records = captions_of(model, "auto", [*coco, *objects], work)
-    said = {file: record["caption"] for file, record in records.items()}
-    references = References({str(file): captions for file, captions in coco.items()})
-    scores = references.score({str(file): said[file] for file in coco}, meteor=False)
-    named, _ = share(names_class(said[file], name) for file, name in objects.items())
-    return f"{100 * scores.corpus['CIDEr']:.1f} | {named:.0f}%"
+    named, _ = share(names_class(records[file]["caption"], name) for file, name in objects.items())
+    return f"{cider(records, coco):.1f} | {named:.0f}%"
 
 
 def photos_per_second(model, folder):

@@ -101,6 +101,13 @@ def captions_of(model, precision, files, work):
     return {file: known[file] for file in files}
 
 
+def cider(records, coco):
+    """CIDEr-D of the COCO photos' captions, times 100."""
+    references = References({str(file): truths for file, truths in coco.items()})
+    captions = {str(file): records[file]["caption"] for file in coco}
+    return 100 * references.score(captions, meteor=False).corpus["CIDEr"]
+
+
 def share(truths):
     truths = list(truths)
     return (100 * sum(truths) / len(truths), f"{sum(truths)} of {len(truths)}") if truths else None
@@ -197,14 +204,8 @@ def measure(name, coco, objects, kinds, args):
     """A (value, detail) or None for each target."""
     records = captions_of(open_model(name), "auto", [*coco, *objects, *kinds], args.work)
     said = {file: record["caption"] for file, record in records.items()}
-    references = References({str(file): truths for file, truths in coco.items()})
-
-    def cider(found):
-        captions = {str(file): found[file]["caption"] for file in coco}
-        return 100 * references.score(captions, meteor=False).corpus["CIDEr"]
-
     empty = [file for file, truths in coco.items() if not PEOPLE.search(" ".join(truths).lower())]
-    yield cider(records), f"{len(coco)} photos"
+    yield cider(records, coco), f"{len(coco)} photos"
     yield share(bool(PEOPLE.search(said[file].lower())) for file in empty)
     yield share(names_class(said[file], name) for file, name in objects.items())
     yield share(bool(re.search(KIND_WORDS[kind], said[x].lower())) for x, kind in kinds.items())
@@ -218,8 +219,8 @@ def measure(name, coco, objects, kinds, args):
         ]
         yield share(flags) if any(x["uncertain"] for x in records.values()) else None
     if args.against_fp32 and name == args.model[-1]:
-        exact = cider(captions_of(open_model(name), "fp32", list(coco), args.work))
-        yield exact - cider(records), f"from {exact:.1f}"
+        exact = cider(captions_of(open_model(name), "fp32", list(coco), args.work), coco)
+        yield exact - cider(records, coco), f"from {exact:.1f}"
     else:
         yield None
 
